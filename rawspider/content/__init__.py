@@ -1,0 +1,1 @@
+"""What a body means: content codings, charsets, links and sitemaps. No I/O."""

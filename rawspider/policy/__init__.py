@@ -1,0 +1,1 @@
+"""What a crawler may do, and when. No I/O: the time is passed in."""
