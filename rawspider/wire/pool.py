@@ -1,0 +1,107 @@
+"""Persistent connections (RFC 9112 section 9.3), and the budget of file descriptors for them."""
+
+import os
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from math import inf
+
+from rawspider.messages import Reach, Report
+from rawspider.wire.connection import Connection
+from rawspider.wire.loop import Loop, Waiter
+
+# Descriptors left to the rest of the process: its output files, lookups and late imports.
+RESERVE = 16
+
+
+def _descriptor_budget() -> float:
+    """How many sockets the process can afford. Windows, which cannot say, selects on 512."""
+    limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 512
+    in_use = len(os.listdir("/dev/fd")) if os.path.isdir("/dev/fd") else 0
+    return max(1, limit - in_use - RESERVE) if limit > 0 else inf
+
+
+class Pool:
+    def __init__(
+        self, loop: Loop, size: int, numbers: count[int], listener: Callable[[Report], None] | None
+    ) -> None:
+        self._loop = loop
+        self._size = size  # Idle connections make way for new ones beyond this many.
+        self._numbers = numbers
+        self._listener = listener
+        self._budget = _descriptor_budget()
+        self._all: set[Connection] = set()  # Opening, busy or idle.
+        self._idle: OrderedDict[Connection, None] = OrderedDict()  # The longest idle comes first.
+        self._idle_at: dict[str, list[Connection]] = {}
+        self._waiting: deque[Waiter] = deque()
+
+    def reuse(self, origin: str, reach: Reach) -> Connection | None:
+        """An idle connection that is still alive, and whose address the request may reach."""
+        for connection in reversed(self._idle_at.get(origin, ())):
+            if connection.reach > reach:
+                continue
+            if trouble := connection.trouble_while_idle():
+                self.discard(connection, trouble)
+            else:
+                self._leave_idle(connection)
+                return connection
+        return None
+
+    def new(self, origin: str) -> Connection | None:
+        """A connection to be opened, or None if there is no descriptor for one."""
+        while self._idle and len(self._all) >= min(self._size, self._budget):
+            self.discard(next(iter(self._idle)), "its place was needed for another")
+        if len(self._all) >= self._budget:
+            return None
+        connection = Connection(self._loop, next(self._numbers), origin, self._listener)
+        self._all.add(connection)
+        return connection
+
+    def shrink(self) -> bool:
+        """The system has no descriptors left: use fewer. False if we hold none to wait for."""
+        if self._all:
+            self._budget = max(1, len(self._all) - RESERVE)
+        return bool(self._all)
+
+    async def vacancy(self) -> None:
+        """Wait until a connection has become idle or has closed."""
+        self._waiting.append(waiter := Waiter())
+        await waiter.wait(inf)
+
+    def _offer_vacancy(self) -> None:
+        while self._waiting:
+            if (waiter := self._waiting.popleft()).task:  # Else it was cancelled.
+                self._loop.wake(waiter)
+                return
+
+    def keep(self, connection: Connection) -> None:
+        connection.request = None
+        connection.tcp.waiter.unattended = partial(self._inspect, connection)
+        self._idle[connection] = None
+        self._idle_at.setdefault(connection.origin, []).append(connection)
+        if self._waiting:
+            self._offer_vacancy()
+
+    def _inspect(self, connection: Connection) -> None:
+        if trouble := connection.trouble_while_idle():
+            self.discard(connection, trouble)
+
+    def _leave_idle(self, connection: Connection) -> None:
+        connection.tcp.waiter.unattended = None
+        del self._idle[connection]
+        siblings = self._idle_at[connection.origin]
+        siblings.remove(connection)
+        if not siblings:
+            del self._idle_at[connection.origin]
+
+    def discard(self, connection: Connection, reason: str) -> None:
+        if connection in self._idle:
+            self._leave_idle(connection)
+        self._all.discard(connection)
+        connection.close(reason)
+        self._offer_vacancy()
+
+    def close(self) -> None:
+        for connection in sorted(self._all, key=lambda each: each.number):
+            self.discard(connection, "the work is done")
