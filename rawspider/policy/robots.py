@@ -26,8 +26,11 @@ _OVERHEAD = 256
 # A wildcard rule is filed under this many characters that each target it matches must contain.
 _CLUE_SIZE = 4
 
-# Section 2.2.1, with digits, as in "MJ12bot".
-_TOKEN = r"[A-Za-z0-9_-]+"
+# How far into a piece of a rule to look for a rare clue. Real pieces are shorter.
+_CLUE_REACH = 64
+
+# Section 2.2.1. A product token has no digits, so "MJ12bot" is read as "MJ" wherever it stands.
+_TOKEN = r"[A-Za-z_-]+"
 
 # In X-Robots-Tag these stand before a colon, and yet name no agent.
 _SETTINGS = ("max-image-preview", "max-snippet", "max-video-preview", "unavailable_after")
@@ -74,7 +77,7 @@ class Rules:
         self._by_start: dict[str, list[_Rule]] = {}
         self._by_clue: dict[str, list[_Rule]] = {}
         for rule in rules:
-            if clues := [clue for piece in rule.pieces for clue in _clues(piece)]:
+            if clues := [clue for piece in rule.pieces for clue in _clues(piece[:_CLUE_REACH])]:
                 rarest = min(clues, key=lambda clue: len(self._by_clue.get(clue, ())))
                 self._by_clue.setdefault(rarest, []).append(rule)
             else:
@@ -153,9 +156,9 @@ def parse(body: bytes, agent: str) -> Rules:
 
 def product_token(user_agent: str) -> str:
     """The name by which robots.txt addresses the crawler that sends this User-Agent."""
-    match = re.search(rf"(?i:compatible); *({_TOKEN})", user_agent)
-    match = match or re.search(f"({_TOKEN})", user_agent)
-    return match[1] if match else ""
+    name = re.split(r"(?i)compatible;", user_agent, maxsplit=1)[-1]
+    match = re.match(_TOKEN, name.lstrip())
+    return match[0] if match else ""
 
 
 def header_forbids_following(values: Iterable[str], agent: str) -> bool:
@@ -163,10 +166,10 @@ def header_forbids_following(values: Iterable[str], agent: str) -> bool:
     for value in values:
         applies = True
         for directive in value.lower().split(","):
-            if prefix := re.match(rf"\s*({_TOKEN}|\*)\s*:", directive):
+            if prefix := re.match(r"\s*([\w*-]+)\s*:", directive):
                 if prefix[1] in _SETTINGS:
                     continue
-                applies = prefix[1] in (agent.lower(), "*")
+                applies = _agent_named(prefix[1]) in (agent.lower(), "*")
                 directive = directive[prefix.end() :]
             words = directive.split()
             if applies and (words == ["none"] or "nofollow" in words):
