@@ -112,6 +112,8 @@ def _decode_label(label: str) -> str:
     decoded = label.removeprefix(_PUNYCODE_PREFIX).encode("ascii").decode("punycode")
     if decoded.isascii():
         raise ValueError("Punycode for a label that needs none")
+    if _encode_label(decoded) != label:  # Python's codec lets a leading hyphen pass.
+        raise ValueError("malformed Punycode")
     return decoded
 
 

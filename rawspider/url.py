@@ -40,18 +40,21 @@ _CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
 _SHORTEST_ROOT = len("http://a")  # From here on, the first slash is that of the path.
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*+):")
 
-# Nearly every link is a lead, which names a directory, and then a tail that is in normal form
-# already. A page has few different leads, so the parser need not see each link.
-_PLAIN_SEGMENT = r"(?!\.|%2[Ee]) [!$-.0-;=@-\[\]_a-z|~]*+"  # Not dots, and nothing to escape.
-_PLAIN_QUERY = r"\? [!$-&(-;=?-~]*+"
+# Nearly every link says where to start and is in normal form from there on, with no dot segments
+# and nothing to escape. One match proves that, and then the link needs no parsing.
+_PLAIN_SEGMENT = r"(?!\.|%2[Ee]) [!$-.0-;=@-\[\]_a-z|~]*+"
 _PLAIN_LINK = re.compile(
     rf"""
-    (   (?:\.\.?/)++                    # The lead is some way up from here,
-      | (?=[\w.%-]++ (?:[/?\#]|\Z))     # or nothing, before a name that is not a scheme,
-      | (?:https?:)?// [\w.:-]++ /      # or the root of some host,
-      | / (?!/)                         # or the root of this one.
+    (?P<start>
+        (?:\.\./)++                             # Some way up from this directory,
+      | \./ | (?=[\w.%-]++ (?:[/?\#]|\Z))       # or in it (the name is not a scheme),
+      | (?:https?:)?// [\w.:-]{{1,255}}+ /      # or at the root of some host,
+      | / (?!/)                                 # or at the root of this one,
+    )?+                                         # or at this very page.
+    (?P<rest>
+        (?(start) {_PLAIN_SEGMENT} (?:/ {_PLAIN_SEGMENT})*+ )
+        (?: \? [!$-&(-;=?-~]*+ )?+
     )
-    ( {_PLAIN_SEGMENT} (?:/ {_PLAIN_SEGMENT})*+ (?:{_PLAIN_QUERY})?+ )
     (?:\#|\Z)
     """,
     re.ASCII | re.VERBOSE,
@@ -65,14 +68,37 @@ def resolve(reference: str, base: str | None = None, encoding: str = "utf-8") ->
     Raises `InvalidURL`, or its subclass `UnsupportedScheme` for `mailto:` and the like.
     """
     if plain := _PLAIN_LINK.match(reference):
-        lead, tail = plain.groups()
-        return _resolve_lead(lead, base) + tail
+        start, rest = plain.groups()
+        if start and start[0] == "h":
+            return _parse_root(start) + rest
+        if base:
+            if start is None:
+                return _with_query(base, rest)
+            if not start or start[0] == ".":
+                return _climb(base, len(start) // len("../")) + rest
+            if start == "/":
+                return f"{_root_of(base)}/{rest}"
+            return _parse_root(f"{base.partition(':')[0]}:{start}") + rest
     return _parse(reference, base, encoding)
 
 
-@lru_cache(maxsize=64)
-def _resolve_lead(lead: str, base: str | None) -> str:
-    return _parse(lead or "./", base, "utf-8")
+@lru_cache(maxsize=1024)
+def _parse_root(root: str) -> str:
+    """Many links go to the same few hosts."""
+    return _parse(root, None, "utf-8")
+
+
+def _climb(url: str, levels: int) -> str:
+    """The directory that is `levels` above that of `url`. There is nothing above the root."""
+    directory = url.partition("?")[0].rsplit("/", levels + 1)[0]
+    if directory.count("/") < 2:  # We have cut into the slashes after the scheme.
+        directory = _root_of(url)
+    return directory + "/"
+
+
+def _with_query(url: str, query: str) -> str:
+    """A reference with no path keeps the page's, and its query too unless it brings one."""
+    return url.partition("?")[0] + query if query else str(url)
 
 
 def _parse(reference: str, base: str | None, encoding: str) -> str:
@@ -100,7 +126,7 @@ def _parse(reference: str, base: str | None, encoding: str) -> str:
     elif path:
         start = directory_of(base)
     else:
-        return base.partition("?")[0] + query if query else str(base)
+        return _with_query(base, query)
     return _follow_path(start, percent_encode(path, PATH_SET)) + query
 
 

@@ -83,9 +83,9 @@ def test_an_index_lists_sitemaps():
     assert read(index) == ([], [A, B], None)
 
 
-@pytest.mark.parametrize("text", ["", "\n", "<urlset/>"])
-def test_an_empty_sitemap(text):
-    assert read(text) == ([], [], None)
+def test_an_empty_list_is_valid_and_an_empty_file_is_not():
+    assert read("<urlset/>") == ([], [], None)
+    assert read("") == read("\n") == ([], [], "sitemap: the sitemap is empty")
 
 
 @pytest.mark.parametrize(

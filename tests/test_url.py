@@ -113,6 +113,7 @@ def test_resolving(reference, expected):
         ("http://\u05d0a/", "international host name"),
         ("http://\ud800/", "international host name"),
         ("http://xn--a-.é/", "needs none"),
+        ("http://xn---zca.é/", "malformed Punycode"),
     ],
 )
 def test_an_invalid_url_names_its_cause(reference, cause):
@@ -127,9 +128,16 @@ def test_other_schemes(reference):
         resolve(reference, BASE)
 
 
-@pytest.mark.parametrize("host", ["1.\u05d0", "\u05d0\u094d\u200c"])
-def test_the_bidi_rule_holds_for_the_whole_name(host):
-    """We follow UTS 46 where ada does not: it spares other labels, and any label with a joiner."""
+@pytest.mark.parametrize(
+    "host",
+    [
+        pytest.param("1.\u05d0", id="the bidi rule holds for every label of the name"),
+        pytest.param("\u05d0\u094d\u200c", id="and for a label with a joiner"),
+        pytest.param("b\u094d\u200d\u200d", id="every joiner is checked"),
+        pytest.param("\u0628\u200c\u05d0\u0627", id="a non-joiner is judged by its neighbours"),
+    ],
+)
+def test_hosts_that_uts_46_refuses_and_ada_accepts(host):
     assert attempt(f"http://{host}/") is None
 
 
@@ -196,12 +204,13 @@ def test_parts_that_are_left_out():
 
 
 @pytest.mark.parametrize(
-    "link", ["x.html", "x/y.html#z(int)", "../../x", "./x", "/x?a=%20", "https://b.test:81/x"]
+    "link",
+    ["x.html", "x/y#z(int)", "../../x", "./x", "/x?a=%20", "?a=1", "#a", "//b/x", "http://b:81/x"],
 )
 def test_a_plain_link_skips_the_parser(monkeypatch, link):
-    expected = resolve(link, BASE).replace("/x", "/other")
+    resolve("http://b/"), resolve("http://b:81/")  # A host is parsed once.
     monkeypatch.setattr(url_module, "_parse", None)
-    assert resolve(link.replace("x", "other"), BASE) == expected
+    assert resolve(link, BASE) == ada(link, BASE)
 
 
 def test_an_ascii_url_imports_no_tables():

@@ -95,6 +95,8 @@ class SitemapReader:
             content = text.lstrip()
             self._blank_lines += text.count("\n", 0, len(text) - len(content))
             if not (text := content):
+                if last:
+                    raise _Fault("the sitemap is empty")
                 return
             is_xml = text.startswith("<")
             self._syntax = (
