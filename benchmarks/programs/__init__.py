@@ -1,0 +1,1 @@
+"""The programs that are timed. Each is a process of its own, and imports only what it needs."""
