@@ -113,7 +113,8 @@ def method(options: argparse.Namespace) -> str:
     return (
         "Each figure is of a whole process, start-up included, and is the median of "
         f"{options.rounds} interleaved round(s) {warm_up}. Scrapy is slow, so it gets "
-        f"{min(options.rounds, options.slow_rounds)} and no warm-up. Crawls use 16 connections. "
+        f"{min(options.rounds, options.slow_rounds)} and no warm-up. "
+        "Crawls use 16 connections unless their row says otherwise. "
         "The ratio is wall time over rawspider's; the spread is from the fastest run to the "
         f"slowest.{shared}"
     )

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.report import Data, duration
 
 MARGIN, PANEL, GUTTER = 28, 440, 32
-LABELS, BARS = 160, 172  # The widths of a panel's first two columns. The figures get the rest.
+LABELS, BARS = 160, 164  # The widths of a panel's first two columns. The figures get the rest.
 LINE, NOTE = 22, 17
 NOTE_LENGTH = 70  # Characters that fit across a panel.
 
@@ -43,15 +43,17 @@ def draw(results: Data) -> str:
     width = 2 * MARGIN + columns * (PANEL + GUTTER) - GUTTER
     parts = [
         text(MARGIN, 42, "rawspider and its peers", "heading"),
-        text(MARGIN, 62, "Median wall time on one core. Shorter is better.", "note"),
+        text(
+            MARGIN, 62, "Median wall time, and its ratio to rawspider's. Shorter is better.", "note"
+        ),
     ]
-    top = 98
+    top = 104
     for pair in batched(rows, columns, strict=False):
         panels = [panel(row) for row in pair]
         for column, (drawing, _) in enumerate(panels):
             left = MARGIN + column * (PANEL + GUTTER)
             parts.append(f'<g transform="translate({left} {top})">\n{drawing}\n</g>')
-        top += max(height for _, height in panels) + 30
+        top += max(height for _, height in panels) + 38
     for line in textwrap.wrap(results["hardware"], NOTE_LENGTH * columns):
         parts.append(text(MARGIN, top, line, "note"))
         top += NOTE

@@ -55,6 +55,7 @@ static size_t rule_count;
 
 static void read_robots(char *text) {
     bool ours = false, in_agents = false;
+    text += strspn(text, "\xef\xbb\xbf"); /* A byte order mark. */
     for (char *line; (line = strsep(&text, "\r\n"));) {
         char name[16], value[2048] = "";
         if (sscanf(line, " %15[A-Za-z-] : %2047[^# \t]", name, value) < 1) continue;
@@ -135,6 +136,17 @@ static void set_base(const char *reference) {
     curl_free(url);
 }
 
+/* libcurl can do this too, but some versions write lower-case hex, which is another URL. */
+static char *percent_encoded(const char *link, size_t length) {
+    char *encoded = resize(NULL, 3 * length + 1), *end = encoded;
+    for (const unsigned char *byte = (const unsigned char *)link; length--; byte++) {
+        if (*byte > ' ' && *byte <= '~') *end++ = *byte;
+        else end += sprintf(end, "%%%02X", *byte);
+    }
+    *end = '\0';
+    return encoded;
+}
+
 static void follow(const char *link) {
     if (!link) return;
     link += strspn(link, SPACE);
@@ -144,9 +156,9 @@ static void follow(const char *link) {
     uint64_t context = *link == '?' ? base_hash : directory_hash;
     if (!length || !add(&seen_links, hash(hash(context, "#", 1), link, length))) return;
 
-    char *reference = strndup(link, length), *url;
+    char *reference = percent_encoded(link, length), *url;
     CURLU *resolved = curl_url_dup(base);
-    if (!curl_url_set(resolved, CURLUPART_URL, reference, CURLU_ALLOW_SPACE | CURLU_URLENCODE) &&
+    if (!curl_url_set(resolved, CURLUPART_URL, reference, 0) &&
         !curl_url_get(resolved, CURLUPART_URL, &url, 0)) {
         admit(url);
         curl_free(url);

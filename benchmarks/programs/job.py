@@ -11,8 +11,9 @@ list SKIPPED. Print a line of JSON for each page.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from urllib.parse import urljoin
+from urllib.parse import quote, urljoin
 
+KEPT = "%/:?@[]!$&'()*+,;="  # What percent-encoding leaves alone (RFC 3986 §2.2).
 REFRESH = re.compile(r"""[\d.;,\s]*(?:url\s*=\s*)?['"]?([^'"]*)""", re.IGNORECASE)
 
 
@@ -44,8 +45,10 @@ class Frontier:
         for link in {link.partition("#")[0] for link in links if link} - known:
             if not link.startswith("?"):  # That kind depends on more than the directory.
                 known.add(link)
+            if " " in link or not link.isascii():
+                link = quote(link.strip(), safe=KEPT)
             try:
-                url = urljoin(base, link.strip())
+                url = urljoin(base, link)
             except ValueError:
                 continue
             if url not in self.urls:
