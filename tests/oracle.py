@@ -146,19 +146,18 @@ def srcset_references(rest):
 def css_references(text):
     import tinycss2
 
-    def walk(tokens, strings_count=False):
-        rule = None
+    def walk(tokens, strings_count=False, rule=None):
         for token in tokens:
             if token.type in ("whitespace", "comment"):
                 continue
             if rule == "namespace" and token.type in ("ident", "url", "function"):
                 continue
             if token.type == "url" or (
-                token.type == "string" and (strings_count or rule == "import")
+                token.type == "string" and (strings_count or rule in ("import", "url"))
             ):
                 yield token.value
             elif token.type == "function" and token.lower_name == "url":
-                yield from [t.value for t in token.arguments if t.type == "string"][:1]
+                yield from walk(token.arguments, rule="url")
             elif token.type == "function":
                 image_set = token.lower_name in ("image-set", "-webkit-image-set")
                 yield from walk(token.arguments, image_set)

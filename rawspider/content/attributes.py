@@ -18,7 +18,7 @@ NAMES = {
     name.encode(): name
     for name in (
         *("href", "xlink:href", "src", "srcset", "imagesrcset", "poster", "data", "background"),
-        *("style", "action", "rel", "type", "name", "content", "http-equiv", "charset"),
+        *("style", "rel", "type", "name", "content", "http-equiv", "charset"),
         *("encoding", "color", "face", "size"),
     )
 }
@@ -60,7 +60,7 @@ def without_fragment(link: bytes) -> bytes:
     """The link, less its fragment where cutting that off cannot change its meaning."""
     if b"#" not in link:
         return link
-    plain = compiled(grammar.PLAIN_LINK.format(stop="") + "*+(?=#)").match(link)
+    plain = compiled(grammar.PLAIN + "*+(?=#)").match(link)
     return plain[0] if plain else link
 
 
@@ -110,7 +110,7 @@ def simplify(value: bytes) -> bytes:
 
 def keyword(attributes: Attributes, name: str) -> bytes:
     """A value that is compared without regard to letter case."""
-    return simplify(attributes.get(name, b"")).lower()
+    return simplify(attributes[name]).lower() if name in attributes else b""
 
 
 # -- Values that hold links among other things -----------------------------------------------------

@@ -6,7 +6,7 @@ Labels and encodings are those of the WHATWG Encoding Standard, by their lower-c
 import codecs
 import re
 from functools import cache, lru_cache
-from typing import Literal
+from typing import Literal, Self
 
 import webencodings
 
@@ -34,17 +34,9 @@ def decode(
     body: bytes, kind: Kind | None, label: str | None = None, override: str | None = None
 ) -> tuple[str, str]:
     """A whole body as text, and the name of its encoding."""
-    encoding = detect(body, kind, label, override)
+    detector = Detector.of(body, kind, label, override)
+    encoding = detector.verdict() or FALLBACK
     return to_text(body.removeprefix(BOMS.get(encoding, b"")), encoding), encoding
-
-
-def detect(body: bytes, kind: Kind | None, label: str | None, override: str | None) -> str:
-    """The name of a whole body's encoding."""
-    detector = Detector(body, kind, label, override)
-    if kind == "html" and not detector.declared:
-        detector.declared = _MetaReader().first_in(body)
-    detector.observe(body, final=True)
-    return detector.verdict() or FALLBACK
 
 
 class Detector:
@@ -63,6 +55,15 @@ class Detector:
             or (label and lookup(label))
             or (_by_css_rule(self._start) if kind == "css" else None)
         )
+
+    @classmethod
+    def of(cls, body: bytes, kind: Kind | None, label: str | None, override: str | None) -> Self:
+        """The evidence in a whole body."""
+        detector = cls(body, kind, label, override)
+        if kind == "html" and not detector.declared:
+            detector.declared = _MetaReader().first_in(body)
+        detector.observe(body, final=True)
+        return detector
 
     def observe(self, data: bytes, final: bool) -> None:
         """Check, as long as it may matter, that the body is UTF-8."""

@@ -8,11 +8,12 @@ from .grammar import SPACE, compiled
 
 _LETTER = r"-\w\x80-\xff"
 _ESCAPE = rf"\\(?:[0-9a-fA-F]{{1,6}}+(?:\r\n|[{SPACE}])?+|\r\n|.)"
+_INLINE_ESCAPE = rf"(?!\\[\n\r\f]){_ESCAPE}"  # Only a string can escape a line break.
 _COMMENT_TEXT = r"[^*]*+(?:\*(?!/)[^*]*+)*+"
 
 
-def _text_up_to(stop: str) -> str:
-    return rf"[^{stop}\\]*+(?:{_ESCAPE}[^{stop}\\]*+)*+"
+def _text_up_to(stop: str, escape: str = _ESCAPE) -> str:
+    return rf"[^{stop}\\]*+(?:{escape}[^{stop}\\]*+)*+"
 
 
 # A string cannot hold a line break: that ends it, and spoils it.
@@ -26,7 +27,7 @@ _TOKEN = "|".join(
         rf'"(?P<double>{_DOUBLE_QUOTED})["\\]?',
         rf"'(?P<single>{_SINGLE_QUOTED})['\\]?",
         rf"""(?i:url)\([{SPACE}]*+(?!["'])(?P<bare>{_text_up_to(")")})[)\\]?""",
-        rf"(?P<word>[@#]?(?:[{_LETTER}]++|{_ESCAPE})++)[(\\]?",
+        rf"(?P<word>[@#]?(?:[{_LETTER}]++|{_INLINE_ESCAPE})++)[(\\]?",
         rf"(?P<space>[{SPACE}]++)",
         r"(?P<other>.)",
     ]
@@ -44,7 +45,7 @@ _DULL_RUN = "(?:{})*+".format(
     )
 )
 # §4.3.6: without quotes, a URL may not hold a quote, a bracket, a space or a control character.
-_GOOD_BARE_URL = "(" + _text_up_to(r"""\0- "'(\x7f""") + rf")\\?[{SPACE}]*+"
+_GOOD_BARE_URL = "(" + _text_up_to(r"""\x01- "'(\x7f""", _INLINE_ESCAPE) + rf")[{SPACE}]*+"
 
 
 class Tokenizer:
@@ -113,16 +114,17 @@ def links(sheet: bytes) -> Iterator[Span]:
     return Tokenizer().scan(sheet, final=True)
 
 
-def as_attribute(url: bytes) -> bytes:
-    """A URL as an HTML attribute would spell it: CSS escapes become character references."""
+def as_attribute(url: bytes, from_sheet: bool) -> bytes:
+    """A URL from a style sheet or a style attribute, as `href` would spell it."""
+    if from_sheet:
+        url = url.replace(b"&", b"&amp;")
     return compiled(_ESCAPE).sub(_unescape, url) if b"\\" in url else url
 
 
 def _unescape(match: re.Match[bytes]) -> bytes:
     text = match[0][1:]
     if text[:1] in b"0123456789abcdefABCDEF":
-        character = code_point(int(text, 16))
-        return escape(character)
+        return escape(code_point(int(text, 16)))
     return b"" if text[:1] in b"\n\r\f" else text
 
 

@@ -23,14 +23,18 @@ VALUE = rf"""(?:"[^"]*+"?+|'[^']*+'?+|[^{SPACE}>]*+)"""
 
 
 def one_of(names: Iterable[str]) -> str:
-    """Any of these names, in any letter case."""
-    return f"(?i:{'|'.join(sorted(names))})"
+    """Any of these names, in any letter case. `re` rules out a choice fastest by a leading set."""
+    choices = (
+        f"[{re.escape(name[0] + name[0].upper())}](?i:{re.escape(name[1:])})"
+        for name in sorted(filter(None, names))
+    )
+    return f"(?:{'|'.join(choices)})"
 
 
 def attributes(unless: str = "") -> str:
     """A run of attributes, up to the first one that starts with the pattern `unless`."""
     guard = f"(?!{unless})" if unless else ""
-    return rf"(?:{GAP}{guard}{ATTRIBUTE_NAME}(?:{EQUALS}{VALUE})?+)*+"
+    return rf"(?:{GAP}{guard}{ATTRIBUTE_NAME}(?:{EQUALS}{VALUE}|))*+"
 
 
 def named(*names: str) -> str:
@@ -82,10 +86,66 @@ CONTEXTS = frozenset({"math", "svg", "template"})
 # An attribute that may load something on any element. CSS names no URL without a bracket.
 _STYLED = rf"""(?!style="[^"(&]*+"){named("style", "background")}"""
 
-# A link is kept without its fragment if it is this plain before it: no character reference
-# (`&#38;`), and no space that the URL parser would strip once it came last.
-PLAIN_LINK = r"[^\0- &#{stop}]"
-_SHORT = "{0,4096}+"  # Longer links may need cutting, so they are left to the tokenizer.
+# What may come before a fragment that is cut off: no `&`, for `&#38;` starts no fragment, and no
+# space, which the URL parser would strip once it came last. Nor anything that may end the value.
+PLAIN = r"[!$%(-=?-\xff]"
+_SHORT = "{0,4096}+"  # A longer link may need cutting down, so it is left to the tokenizer.
+_QUOTED = '"[^"]*+"'
+
+
+@lru_cache(maxsize=16)
+def dull_run(notable: frozenset[str], styles: bool) -> Pattern:
+    """All that comes before the next notable start or end tag, or the next unfinished token."""
+    other_tag = f"/?+{_other_name(notable)}{_rest_of_tag(styles)}"
+    return _compile(_run_of(other_tag, COMMENT, BOGUS_COMMENT, LESS_THAN_SIGN))
+
+
+@lru_cache(maxsize=16)
+def fast_lane(notable: frozenset[str], styles: bool, robots: frozenset[str]) -> Pattern:
+    """A dull run, and then (a tidy anchor's link), (any anchor's link) or (all that is left).
+
+    The lane may stop at any token, since the tokenizer can read them all, but what it passes it
+    must read exactly. `robots` are the names of the meta elements that it must not pass.
+    """
+    rest = _rest_of_tag(styles)
+    text_elements = sorted({"script", "style", "title"} - notable)
+    general_rules = (
+        f"{_other_name(notable)}{rest}",
+        f"/{TAG_NAME}{GAP}>",
+        *(_text_element(name, rest) for name in text_elements),
+        _icon(notable, rest),
+        COMMENT,
+        BOGUS_COMMENT,
+        LESS_THAN_SIGN,
+    )
+    run = _run_of(*_shortcuts(notable, robots), f"(?!a )(?:{'|'.join(general_rules)})")
+
+    tidy_link = rf'<a (?:href="|class={_QUOTED} href=")({PLAIN}{_SHORT})(?:"|#[^"]*+")'
+    tidy_rest = rf"(?:>| title={_QUOTED}>| class={_QUOTED}(?:>| title={_QUOTED}>)|{rest})"
+    tidy_anchor = rf"{tidy_link}{tidy_rest}(?:[^<]*+</a>|)"
+
+    before_href = attributes(unless=named("href") + (f"|{_STYLED}" if styles else ""))
+    href = rf"{GAP}(?i:href){EQUALS}{_link()}"
+    any_anchor = rf"<[aA](?={NAME_END}){before_href}(?:{href}{rest}|{GAP}>)"
+    return _compile(rf"{run}(?:{tidy_anchor}|{any_anchor}|(.*))")
+
+
+def _shortcuts(notable: frozenset[str], robots: frozenset[str]) -> tuple[str, ...]:
+    """The shapes that make up most of any page, in few steps. The general rules cover them too.
+
+    Each starts with a literal or a set, so `re` rules it out by looking at one byte.
+    """
+    initials = {name[0] for name in notable | RAW_TEXT | CONTEXTS}
+    dull_initial = f"[{''.join(sorted(set('abcdefghijklmnopqrstuvwxyz') - initials))}]"
+    dull_meta = rf'"(?!{one_of(robots)}")[-.:\w]*+"'
+    return (
+        r"/[a-z]++>",
+        rf"span class={_QUOTED}>[^<]*+(?:</span>|)",
+        rf"div class={_QUOTED}>",
+        rf"{dull_initial}[a-z0-9]*+(?:>| class={_QUOTED}>)",
+        r"p>",
+        rf"meta (?:name|property|itemprop)={dull_meta} content={_QUOTED}{GAP}>",
+    )
 
 
 def _run_of(*tokens: str) -> str:
@@ -93,72 +153,40 @@ def _run_of(*tokens: str) -> str:
     return rf"[^<]*+(?:<(?:{'|'.join(tokens)})[^<]*+)*+"
 
 
-def _other_tag(notable: Iterable[str], rest: str) -> str:
-    return rf"(?!{one_of(notable)}{NAME_END}){TAG_NAME}{rest}"
+def _other_name(notable: frozenset[str]) -> str:
+    return rf"(?!{one_of(notable | RAW_TEXT | CONTEXTS)}{NAME_END}){TAG_NAME}"
 
 
 def _rest_of_tag(styles: bool) -> str:
-    return rf"{attributes(unless=_STYLED if styles else '')}{GAP}>"
+    return rf"{_tidy_attributes(styles)}(?:>|{attributes(_STYLED if styles else '')}{GAP}>)"
 
 
-@lru_cache(maxsize=16)
-def dull_run(notable: frozenset[str], styles: bool) -> Pattern:
-    """All that comes before the next notable start or end tag, or the next unfinished token."""
-    other_tag = "/?+" + _other_tag(notable, _rest_of_tag(styles))
-    return _compile(_run_of(other_tag, COMMENT, BOGUS_COMMENT, LESS_THAN_SIGN))
+def _tidy_attributes(styles: bool) -> str:
+    """Attributes as most authors write them, which take half the steps of the general rule."""
+    return rf"(?: {'(?!style|background)' if styles else ''}[-a-z]++={_QUOTED})*+"
 
 
-def _link_value() -> str:
-    """A value in any quoting style, which it captures without quotes or plain fragment."""
-
-    def up_to(stop: str) -> str:
-        plain, whole = PLAIN_LINK.format(stop=stop) + _SHORT, f"[^{stop}]{_SHORT}"
-        return rf"{plain}(?:(?=[#{stop}])|{whole}(?=[{stop}]))"
-
-    double, single, bare = up_to('"'), up_to("'"), up_to(SPACE + ">")
-    return rf"""(?=["']?+((?<="){double}|(?<='){single}|(?<!["']){bare})){VALUE}"""
+def _text_element(name: str, rest_of_tag: str) -> str:
+    """A whole raw text element, unless it has the `<!--` that complicates a script's end."""
+    text = rf"[^<]*+(?:<(?!/(?i:{name})|!--)[^<]*+)*+"
+    return rf"{name}(?={NAME_END}){rest_of_tag}{text}</{name}>"
 
 
-@lru_cache(maxsize=16)
-def link_run(notable: frozenset[str], styles: bool, robots: frozenset[str]) -> Pattern:
-    """The fast lane: a dull run, then (an anchor's link) or else (all the rest of the input).
+def _icon(notable: frozenset[str], rest_of_tag: str) -> str:
+    """A whole SVG element that holds only shapes, and so reads the same as HTML would."""
+    shapes = {"circle", "defs", "g", "line", "path", "polygon", "rect", "symbol", "use"} - notable
+    shape = rf"(?:{'|'.join(sorted(shapes))})(?={NAME_END}){rest_of_tag}"
+    content = _run_of(shape, r"/(?!svg)[a-z]++>", r"title>[^<]*+</title>")
+    return rf"svg(?={NAME_END}){rest_of_tag}{content}</svg>"
 
-    The lane may stop at any token, since the tokenizer can read them all, but whatever it passes
-    it must read exactly. `robots` are the names of the meta elements that it must not pass.
-    """
-    rest = _rest_of_tag(styles)
-    tidy_attribute = r' (?!style|background)[-a-z]++="[^"]*+"' if styles else r' [-a-z]++="[^"]*+"'
-    tidy_rest = rf"(?:>|{tidy_attribute}(?:>|{rest})|{rest})"
-    robot = one_of(map(re.escape, robots))
 
-    def plain_text_element(name: str) -> str:
-        text = rf"[^<]*+(?:(?!{end_tag(name)}|<!--)<[^<]*+)*+"
-        return rf"{name}(?={NAME_END}){rest}{text}</{name}>"
-
-    run = _run_of(
-        # Shortcuts for the shapes that make up most of any page. The general rules follow them.
-        r"/(?:span>|div>|a>|[a-su-z][a-z]*+>)",
-        r'span class="[^"]*+">',
-        r'div class="[^"]*+">',
-        rf'meta name="(?!{robot}")[-.:\w]*+" content="[^"]*+"{GAP}>',
-        r"(?!a )(?:"
-        + "|".join(
-            [
-                _other_tag(notable | RAW_TEXT | CONTEXTS, tidy_rest),
-                rf"/{TAG_NAME}(?:>|{rest})",
-                rf"meta(?={NAME_END}){attributes(named('name', 'charset', 'http-equiv'))}{GAP}>",
-                *map(plain_text_element, sorted({"script", "style", "title"} - notable)),
-                COMMENT,
-                BOGUS_COMMENT,
-                LESS_THAN_SIGN,
-            ]
-        )
-        + ")",
+def _link() -> str:
+    """A value in any quoting style, which it captures without its quotes or a plain fragment."""
+    whole = "|".join(
+        rf"(?<{opened})[^{stop}]{_SHORT}(?=[{stop}])"
+        for opened, stop in (('="', '"'), ("='", "'"), ("![\"']", SPACE + ">"))
     )
-    before_href = attributes(unless=named("href") + (f"|{_STYLED}" if styles else ""))
-    href = rf"(?: href=(?=\")|(?={NAME_END}){before_href}{GAP}(?i:href){EQUALS})"
-    anchor = rf"<[aA]{href}{_link_value()}{tidy_rest}"
-    return _compile(rf"(?!\Z){run}(?:{anchor}|(.*))")
+    return rf"""(?=["']?+({PLAIN}{_SHORT}(?=#)|{whole}))(?>{VALUE})"""
 
 
 def _compile(source: str) -> Pattern:

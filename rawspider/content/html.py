@@ -7,6 +7,7 @@ change how markup is read are tracked.
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 from . import grammar
 from .attributes import NAMES, Attributes, parse, shorten
@@ -66,7 +67,7 @@ class Tokenizer:
 
     def skip(self, data: bytes, position: int) -> int:
         """Pass over dull markup that is in no context. A subclass may know a faster way."""
-        return self._skip_to(self.notable, data, position)
+        return _end_of(grammar.dull_run(self.notable, self.styles), data, position)
 
     @property
     def inert(self) -> bool:
@@ -89,7 +90,7 @@ class Tokenizer:
 
     def _markup(self, data: bytes, position: int) -> int | None:
         if self._open:
-            position = self._skip_to(self.notable | _NOTABLE_IN_CONTEXT, data, position)
+            position = _end_of(_dull_run_in_context(self.notable, self.styles), data, position)
         else:
             position = self.skip(data, position)
         if position == len(data):
@@ -102,8 +103,10 @@ class Tokenizer:
             self.carry = tag[0] if len(tag[0]) <= _SMALL_TAG else _abridge(tag)
             return None
         name = raw_name.lower().decode("latin-1")
+        ends_text, self._element = name == self._element, ""
         if slash:
-            self._leave(name)
+            if not ends_text:  # HTML's `</title>` leaves no SVG `<title>` around it.
+                self._leave(name)
         else:
             attributes = parse(raw_attributes)
             if self._open and _breaks_out(name, attributes):
@@ -111,10 +114,6 @@ class Tokenizer:
             self.start_tag(name, attributes, tag)
             self._enter(name, attributes, self_closing=gap.endswith(b"/"))
         return tag.end()
-
-    def _skip_to(self, notable: frozenset[str], data: bytes, position: int) -> int:
-        run = grammar.dull_run(notable | RAW_TEXT | CONTEXTS, self.styles).match(data, position)
-        return run.end() if run else position
 
     def _declaration(self, data: bytes, position: int) -> int | None:
         """Read a `<` that starts no tag, which the dull run has left."""
@@ -124,8 +123,8 @@ class Tokenizer:
             return None
         if start.startswith(b"<!--"):
             return self._read_text(grammar.COMMENT_END, position + len(b"<!--"))
-        if start.startswith(b"<![CDATA[") and self.foreign:
-            return self._read_text(r"\]\]>", position)
+        if start.startswith(b"<![CDATA[") and self._open[-1:] not in ([], ["template"]):
+            return self._read_text(r"\]\]>", position + len(b"<![CDATA["), self._element)
         return self._read_text(">", position)
 
     # -- Context -----------------------------------------------------------------------------------
@@ -138,9 +137,9 @@ class Tokenizer:
             if island or name in _FOREIGN:
                 self._push(name)
             elif name == "style":
-                self._read_text(r"(?=<(?!!\[CDATA\[))", element=name)
+                self._read_text("<", element=name)
         elif name in self.raw_text:
-            self._read_text(f"(?={grammar.end_tag(name)})", element=name)
+            self._read_text(grammar.end_tag(name), element=name)
             if name == "script":
                 self._state = Tokenizer._script
             elif name == "plaintext":
@@ -153,10 +152,6 @@ class Tokenizer:
             self._open.append(name)
 
     def _leave(self, name: str) -> None:
-        if name == self._element:  # It ends raw text, and no island of the same name.
-            self._element = ""
-            if not self.foreign:
-                return
         for depth in reversed(range(len(self._open))):
             if self._open[depth] == name:
                 del self._open[depth:]
@@ -185,7 +180,7 @@ class Tokenizer:
         if not found:
             return None
         self._state = Tokenizer._markup
-        return found.end()
+        return end if self._element else found.end()  # An end tag is read as any other tag.
 
     def _hold_back(self, data: bytes, position: int) -> int:
         """Carry over what may be the start of the awaited text, and say where that is."""
@@ -223,6 +218,16 @@ class Tokenizer:
         else:
             self._state = deeper
         return found.end()
+
+
+@cache
+def _dull_run_in_context(notable: frozenset[str], styles: bool) -> grammar.Pattern:
+    return grammar.dull_run(notable | _NOTABLE_IN_CONTEXT, styles)
+
+
+def _end_of(run: grammar.Pattern, data: bytes, position: int) -> int:
+    match = run.match(data, position)
+    return match.end() if match else position
 
 
 def _breaks_out(name: str, attributes: Attributes) -> bool:

@@ -12,6 +12,8 @@ from .charset import Kind
 # A body is scanned in windows of this size, however it arrives, so most pages take one scan.
 # A larger window would cost more at each notable tag, where the fast lane copies what is left.
 WINDOW = 64 * 1024
+# A huge unfinished tag makes for a huge window, in which that copying would be quadratic.
+_MAX_LANE = 4 * WINDOW
 
 _KINDS: dict[str, Kind] = {"text/html": "html", "application/xhtml+xml": "html", "text/css": "css"}
 # MIME Sniffing Standard §7.1.
@@ -22,7 +24,7 @@ _HTML_START = (
 # In these encodings a byte that looks like `<` may be none, so they are scanned as UTF-8...
 _NOT_ASCII = frozenset({"utf-16le", "utf-16be", "iso-2022-jp", "replacement"})
 # ...and in these a character's second byte may look like CSS's backslash.
-_TRANSCODED = {"html": _NOT_ASCII, "css": _NOT_ASCII | {"big5", "gb18030", "gbk", "shift_jis"}}
+TRANSCODED = {"html": _NOT_ASCII, "css": _NOT_ASCII | {"big5", "gb18030", "gbk", "shift_jis"}}
 
 
 def kind_of(media_type: str | None, start: bytes) -> Kind | None:
@@ -55,7 +57,7 @@ class Found:
         if raw.isascii():
             text = raw.decode()
         else:
-            transcoded = self.encoding in _TRANSCODED[self.kind]
+            transcoded = self.encoding in TRANSCODED[self.kind]
             text = charset.to_text(raw, "utf-8" if transcoded else self.encoding)
         if "&" in text:
             text = unescape(text)
@@ -96,25 +98,28 @@ class LinkFinder:
         self._override = override
         self._assets = assets
         self._agent = agent
-        self._pending = bytearray()
+        self._pending: list[bytes] = []
+        self._size = 0
         self._window = WINDOW
         self._reader: _Page | _Sheet | None = None
         self._decoder: codecs.IncrementalDecoder | None = None
 
     def feed(self, data: bytes | bytearray) -> None:
         """Take the next part of the body."""
-        pending = self._pending
-        pending += data
-        while len(pending) > self._window:
-            window = bytes(pending[: self._window])
-            del pending[: self._window]
-            reader = self._scan(window, final=False)
+        self._pending.append(bytes(data))
+        self._size += len(data)
+        if self._size <= self._window:
+            return
+        data, start = b"".join(self._pending), 0
+        while (end := start + self._window) < len(data):
+            reader = self._scan(data[start:end], final=False)
             # Reading at least as much as is read again keeps the total linear.
-            self._window = max(WINDOW, len(reader.carry))
+            start, self._window = end, max(WINDOW, len(reader.carry))
+        self._pending, self._size = [data[start:]], len(data) - start
 
     def close(self) -> Found:
         """End the body. A tag that it leaves unfinished does not count."""
-        found = self._scan(bytes(self._pending), final=True).found
+        found = self._scan(b"".join(self._pending), final=True).found
         encoding = self._detector.verdict()
         found.encoding, found.guessed = encoding or charset.FALLBACK, encoding is None
         return found
@@ -131,7 +136,7 @@ class LinkFinder:
         detector = self._detector = charset.Detector(
             window, self._kind, self._label, self._override
         )
-        transcoded = _TRANSCODED[self._kind]
+        transcoded = TRANSCODED[self._kind]
         if detector.declared not in transcoded:
             reader = self._new_reader(window, final)
             if detector.declared not in transcoded:  # A meta may have changed that.
@@ -150,7 +155,12 @@ class LinkFinder:
         return reader
 
     def _transcode(self, window: bytes, final: bool) -> bytes:
-        return self._decoder.decode(window, final).encode() if self._decoder else window
+        if self._decoder is None:
+            return window
+        try:
+            return self._decoder.decode(window, final).encode()
+        except UnicodeError:  # Python's ISO-2022-JP cannot carry over a long, broken escape.
+            return self._decoder.decode(window, final=True).encode()
 
 
 class _Sheet(css.Tokenizer):
@@ -161,7 +171,7 @@ class _Sheet(css.Tokenizer):
         self.found = found
 
     def url(self, url: bytes) -> None:
-        _add_asset(self.found, css.as_attribute(url.replace(b"&", b"&amp;")))
+        _add_asset(self.found, css.as_attribute(url, from_sheet=True))
 
 
 class _Page(html.Tokenizer):
@@ -172,20 +182,22 @@ class _Page(html.Tokenizer):
         self.found = found
         self._detector = detector
         self._robots = frozenset({"robots", agent.lower()})
-        self._lane = grammar.link_run(self.notable, assets, self._robots)
+        self._lane = grammar.fast_lane(self.notable, assets, self._robots)
         self._sheet: _Sheet | None = None
 
     def skip(self, data: bytes, position: int) -> int:
         """Pass over dull markup, and take the links of anchors on the way, all inside `re`."""
-        # Each match adds three items: the nothing before it, a link, and what the lane has left.
-        # This is `findall` without a tuple for each link.
-        items = self._lane.split(data[position:])
-        links, left = items[1::3], b""
-        if links and links[-1] is None:
-            links.pop()
-            left = items[-2]
-        self.found.links.update(dict.fromkeys(links))
-        return len(data) - len(left)
+        if len(data) - position > _MAX_LANE:
+            return super().skip(data, position)
+        # `split` is `findall` without a tuple for each match. It gives one flat list: for each
+        # match, the empty gap before it and its three groups. The last match is the empty end.
+        groups = self._lane.split(memoryview(data)[position:])
+        left = groups[-6] if len(groups) > 5 else None
+        del groups[3::4], groups[::3]
+        links = dict.fromkeys(groups)
+        links.pop(None, None)
+        self.found.links |= links
+        return len(data) - len(left or b"")
 
     def start_tag(self, name: str, attributes: Attributes, tag: re.Match[bytes]) -> None:
         found, foreign = self.found, self.foreign
@@ -220,7 +232,7 @@ def _links_in(attributes: Attributes, key: str) -> list[bytes]:
         return [attributes[key]]
     value = simplify(attributes[key])
     links = [value[start:end] for start, end in find(value)]
-    return list(map(css.as_attribute, links)) if key == "style" else links
+    return [css.as_attribute(url, from_sheet=False) for url in links] if key == "style" else links
 
 
 def _add_asset(found: Found, link: bytes) -> None:

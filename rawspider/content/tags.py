@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from . import css
-from .attributes import WHITESPACE, Attributes, Span, keyword, refresh_links, srcset_links
+from .attributes import WHITESPACE, Attributes, Span, keyword, refresh_links, simplify, srcset_links
 from .grammar import compiled
 
 # Finds the URLs in a value that holds more than a URL. It needs the value simplified.
@@ -83,7 +83,7 @@ def grammar_of(attribute: str) -> Grammar | None:
 
 def is_local(link: bytes) -> bool:
     """Whether nothing is loaded for this asset, as for `src=""` and `fill: url(#gradient)`."""
-    return link.lstrip(WHITESPACE)[:1] in (b"", b"#")
+    return simplify(link).lstrip(WHITESPACE)[:1] in (b"", b"#")
 
 
 def forbids_following(meta: Attributes, robots: frozenset[str]) -> bool:
