@@ -1,3 +1,42 @@
-"""A raw-socket HTTP/1.1 crawler in pure Python."""
+"""A raw-socket HTTP/1.1 crawler in pure Python. Only the names exported here are public."""
 
-__version__ = "0.1.0"
+from rawspider.errors import FetchError, InvalidURL, Skip
+from rawspider.frontier import Counts, Entry, Frontier, Visit
+from rawspider.frontier.memory import MemoryFrontier
+from rawspider.headers import Headers
+from rawspider.messages import Downloader, End, Reach, Request, Response, Timings, WireEvent
+from rawspider.output.summary import Broken, Summary
+from rawspider.page import Page, Skipped
+from rawspider.spider import Spider, get, get_all
+from rawspider.spider.seeds import parse_url
+from rawspider.url import URL
+from rawspider.version import __version__
+
+__all__ = [
+    "URL",
+    "Broken",
+    "Counts",
+    "Downloader",
+    "End",
+    "Entry",
+    "FetchError",
+    "Frontier",
+    "Headers",
+    "InvalidURL",
+    "MemoryFrontier",
+    "Page",
+    "Reach",
+    "Request",
+    "Response",
+    "Skip",
+    "Skipped",
+    "Spider",
+    "Summary",
+    "Timings",
+    "Visit",
+    "WireEvent",
+    "__version__",
+    "get",
+    "get_all",
+    "parse_url",
+]

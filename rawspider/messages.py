@@ -123,7 +123,7 @@ _CHARSET = re.compile(r"charset[ \t]*+=[ \t\"']*+([^\s;\"']++)", re.I)
 
 @lru_cache(maxsize=64)
 def parse_content_type(value: str) -> tuple[str | None, str | None]:
-    """The media type and charset label. Of several types the last wins, as in the Fetch Standard."""
+    """The media type and charset label. Of several types the last wins, as in browsers."""
     media_type = charset = None
     for name, parameters in _MEDIA_TYPE.findall(value):
         if name.lower() != media_type:

@@ -119,7 +119,8 @@ class Scraper:
     """
 
     def __init__(self, fields: Mapping[str, str], each: str | None = None) -> None:
-        self._each = each
+        self.each = each
+        self.names = list(fields)
         self._fields = {name: _split_field(field) for name, field in fields.items()}
         trial = Document("", "http://localhost/", "utf-8")
         if each is not None:
@@ -131,7 +132,7 @@ class Scraper:
                 raise ValueError(f"the field {name!r} needs a selector, as there is no `each`")
 
     def rows(self, document: Document) -> list[dict[str, str | None]]:
-        scopes = [document] if self._each is None else document.select(self._each)
+        scopes = [document] if self.each is None else document.select(self.each)
         return [
             {name: _value(scope, *field) for name, field in self._fields.items()}
             for scope in scopes

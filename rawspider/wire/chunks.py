@@ -13,7 +13,7 @@ _SIZE_LINE = re.compile(rb"(?=[0-9A-Fa-f])0*+([0-9A-Fa-f]{0,16})([ \t]*+)(;.*)?"
 class ChunkRepair:
     """Takes a chunked body in any pieces, and gives it out as the grammar has it."""
 
-    def __init__(self, notes: list[str], on_chunk: Callable[[int], object] | None = None) -> None:
+    def __init__(self, notes: list[str], on_chunk: Callable[[int], object]) -> None:
         self.surplus = b""  # What followed the end of the body.
         self._notes = notes
         self._on_chunk = on_chunk
@@ -55,8 +55,7 @@ class ChunkRepair:
             repair.note(self._notes, "malformed_chunk")
         size = self._remaining = int(digits or b"0", 16)
         self._expect = self._end_of_data if size else self._trailer
-        if self._on_chunk:
-            self._on_chunk(size)
+        self._on_chunk(size)
         return b"%x\r\n" % size
 
     def _end_of_data(self, line: bytes) -> bytes:

@@ -14,7 +14,7 @@ from rawspider.wire.settings import Settings
 class SocketDownloader:
     """See `Downloader`. It holds no socket until it is used, and none after `close`."""
 
-    def __init__(self, settings: Settings, pool_size: int, wire_events: bool) -> None:
+    def __init__(self, settings: Settings, pool_size: float, wire_events: bool) -> None:
         self._settings = settings
         self._pool_size = pool_size
         self._wire_events = wire_events

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rawspider.errors import FetchError
 from rawspider.messages import IDEMPOTENT, End, Report, Request, Timings
@@ -134,7 +134,7 @@ class Exchange:
 
     @staticmethod
     def _was_stale(connection: Connection, received_before: int) -> bool:
-        """Whether the server closed a kept connection just as we used it (RFC 9112 section 9.3.1)."""
+        """Whether the server closed a kept connection as we used it (RFC 9112 section 9.3.1)."""
         unanswered = connection.received == received_before
         return bool(connection.served and connection.ended_by and unanswered)
 
@@ -146,7 +146,7 @@ class Exchange:
 
     def _details(
         self, connection: Connection, received_before: int, error: FetchError | None
-    ) -> dict[str, object]:
+    ) -> dict[str, Any]:
         return {
             "error": error and {"kind": error.kind, "message": error.message},
             "received": connection.received - received_before,

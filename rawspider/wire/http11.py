@@ -118,8 +118,7 @@ class Reply:
         connection, parser = self._connection, self._parser
         chunks = None
         if self.framing == "chunked":
-            on_chunk = connection.listener and (lambda size: connection.tell("chunk", size=size))
-            chunks = ChunkRepair(self.notes, on_chunk)
+            chunks = ChunkRepair(self.notes, lambda size: connection.tell("chunk", size=size))
         elif self.framing != "close" and not self.length:
             return
 

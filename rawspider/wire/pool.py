@@ -24,7 +24,11 @@ def _descriptor_budget() -> float:
 
 class Pool:
     def __init__(
-        self, loop: Loop, size: int, numbers: count[int], listener: Callable[[Report], None] | None
+        self,
+        loop: Loop,
+        size: float,
+        numbers: count[int],
+        listener: Callable[[Report], None] | None,
     ) -> None:
         self._loop = loop
         self._size = size  # Idle connections make way for new ones beyond this many.

@@ -1,0 +1,5 @@
+"""`python -m rawspider`."""
+
+from rawspider.cli import main
+
+raise SystemExit(main())

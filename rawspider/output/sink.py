@@ -1,0 +1,58 @@
+"""A file or stream that an output writes to, whose failures name it."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+type Target = str | os.PathLike[str] | IO[Any]
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """A failed write does not say which file it was to. Add that."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or name
+        raise
+
+
+class Sink:
+    """A path is opened here and closed here. A stream stays open, for it is the user's."""
+
+    def __init__(self, target: Target, binary: bool = False) -> None:
+        self._owned = isinstance(target, str | os.PathLike)
+        self._file: IO[Any]
+        if not isinstance(target, str | os.PathLike):
+            self._file = target
+        elif binary:
+            self._file = open(target, "wb")  # noqa: SIM115
+        else:
+            self._file = open(target, "w", encoding="utf-8", errors="backslashreplace", newline="")  # noqa: SIM115
+        self.name = str(getattr(self._file, "name", "the output"))
+        self.is_terminal = hasattr(self._file, "isatty") and self._file.isatty()
+
+    @property
+    def is_file(self) -> bool:
+        """Whether this ends up on disk, rather than in a pipe or on a terminal."""
+        try:
+            return stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
+        except OSError, AttributeError:
+            return False
+
+    def write(self, data: str | bytes | bytearray) -> None:
+        try:
+            self._file.write(data)
+        except OSError:
+            with naming(self.name):
+                raise
+
+    def flush(self) -> None:
+        with naming(self.name):
+            self._file.flush()
+
+    def close(self) -> None:
+        with naming(self.name):
+            self._file.close() if self._owned else self._file.flush()

@@ -1,0 +1,193 @@
+"""From the frontier to the wire: starting what is allowed, and settling what comes back."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from math import inf
+from time import monotonic
+from typing import NamedTuple
+
+from rawspider.errors import FetchError, Skip
+from rawspider.frontier import Counts, Entry, Frontier, Visit
+from rawspider.output.summary import Summary
+from rawspider.policy import retry
+from rawspider.policy.pace import Lane, Pace
+from rawspider.spider import gate
+from rawspider.spider.fetch import Fetch, Plan
+from rawspider.spider.hops import next_hop
+from rawspider.spider.session import Session
+from rawspider.url import URL, authority_of
+
+
+class Job(NamedTuple):
+    entry: Entry
+    attempt: int = 1
+    verdict: gate.Verdict | None = None  # Of robots.txt, if the entry has waited for it.
+
+
+class Dispatcher:
+    """Retries and robots.txt stay in here. All else ends up in `finished`, or is refused."""
+
+    def __init__(
+        self,
+        session: Session,
+        frontier: Frontier,
+        summary: Summary,
+        refuse: Callable[[Entry, str], None],
+        max_pages: int | None,
+    ) -> None:
+        options = self._options = session.options
+        self.plan = Plan(options, session.identity, self._settle)
+        self.finished: deque[Fetch] = deque()
+        self.gate = gate.RobotsGate(session.identity.agent)
+        self._session = session
+        self._frontier = frontier
+        self._summary = summary
+        self._refuse = refuse
+        self._max_pages = max_pages or inf
+        self._pace: Pace[Job] = Pace(
+            options.per_host or inf, options.delay, adaptive=options.concurrency == "auto"
+        )
+        self._active: dict[Fetch, Lane[Job]] = {}
+        self._in_hand: dict[int, Entry] = {}  # Taken from the frontier and not yet finished.
+        # Hosts that may have more to give once the level changes, or a refusal frees some budget.
+        self._at_barrier: dict[str, None] = {}
+        self._barrier = 0, True
+        self.busy = False  # There may be more to start at once.
+
+    def budget_spent(self, counts: Counts) -> bool:
+        return counts.done + counts.taken >= self._max_pages
+
+    def start(self, counts: Counts) -> None:
+        """Start every request that the limits allow now."""
+        pace, now, limit = self._pace, monotonic(), self._options.connections
+        hosts = list(self._frontier.hosts())
+        budget = self._max_pages - counts.done - counts.taken
+        if (counts.level, budget > 0) != self._barrier:
+            self._barrier = counts.level, budget > 0
+            hosts += self._at_barrier
+            self._at_barrier.clear()
+        for host in hosts:
+            pace.has_queue(host)
+
+        self.busy = False
+        for _ in range(1000):  # Refusals cost no request, but must not keep the sockets waiting.
+            if len(self._active) + len(self.finished) >= limit:
+                break
+            if (lane := pace.next(now)) is None:
+                break
+            if lane.jobs:
+                self._begin(lane.jobs.pop(0), lane, now)
+            elif budget > 0 and (entry := self._frontier.take(lane.host, counts.level)):
+                budget -= 1
+                self._in_hand[id(entry)] = entry
+                self._begin(Job(entry), lane, now)
+            else:
+                lane.has_queue = False
+                if budget <= 0 or self._options.max_depth is not None:
+                    self._at_barrier[lane.host] = None
+                    self._barrier = counts.level, budget > 0
+            pace.offer(lane)
+        else:
+            self.busy = True
+
+    def _begin(self, job: Job, lane: Lane[Job], now: float) -> None:
+        entry, options = job.entry, self._options
+        failure = None
+        if entry.role not in ("robots", "get") and job.attempt == 1 and self._needs_robots(entry):
+            if not (verdict := job.verdict or self.gate.verdict_for(entry, now)):
+                lane.held += 1
+                if request := self.gate.wait(entry):
+                    lane.jobs.append(Job(request))
+                return
+            if not options.no_robots:
+                if not verdict.rules.allows(URL(entry.url).target):
+                    self._give_up(entry, "robots")
+                    return
+                failure, lane.crawl_delay = verdict.failure, verdict.rules.delay or 0.0
+        if now < lane.closed_until:
+            wait = f"{lane.closed_until - now:,.0f} s"
+            failure = FetchError("told_to_wait", f"{lane.host} asked us to stay away for {wait}")
+
+        fetch = Fetch(self.plan, entry, job.attempt)
+        if failure:
+            fetch.page.error, fetch.page.attempts = failure, job.attempt - 1
+            self._conclude(fetch, now)
+            return
+        try:
+            fetch.prepare()
+        except Skip:
+            self._give_up(entry, "on_request")
+            return
+        lane.active += 1
+        self._active[fetch] = lane
+        self._session.start(fetch)
+
+    def _needs_robots(self, entry: Entry) -> bool:
+        return not self._options.no_robots or (self._options.sitemaps and entry.role == "seed")
+
+    def _give_up(self, entry: Entry, reason: str) -> None:
+        self._refuse(entry, reason)
+        self.finish(entry, None)
+        self.busy = True
+
+    def _settle(self, fetch: Fetch) -> None:
+        """An attempt has ended."""
+        page, end, lane, now = fetch.page, fetch.end, self._active.pop(fetch), monotonic()
+        assert end is not None
+        self._summary.received += end.received
+        self._summary.connections += end.opened
+        overloaded = page.status in (429, 503) or bool(page.error and page.error.kind == "timeout")
+        if fetch.wait is not None:
+            lane.pause(fetch.wait, now)
+        elif page.status == 429:
+            lane.pause(retry.back_off(page.attempts), now)
+        dns, connect, tls, first_byte, _ = end.timings
+        self._pace.finished(lane, now, max(0.0, first_byte - dns - connect - tls), overloaded)
+
+        if fetch.again:
+            wait = retry.back_off(page.attempts) if fetch.wait is None else fetch.wait
+            self._summary.retries += 1
+            cause = page.error or page.status
+            self._session.log.say("INFO", f"trying {page.url} again in {wait:.1f} s: {cause}")
+            self._pace.put(lane.host, Job(fetch.entry, page.attempts + 1), now + wait)
+        else:
+            self._conclude(fetch, now)
+
+    def _conclude(self, fetch: Fetch, now: float) -> None:
+        page = fetch.page
+        if fetch.entry.role != "robots":
+            self.finished.append(fetch)
+            return
+        self.busy = True
+        with suppress(FetchError):
+            if page.location and (hop := next_hop(fetch, self._options, gate.MAX_REDIRECTS)):
+                self._pace.put(authority_of(hop.url), Job(hop))
+                return
+        verdict, entries = self.gate.settle(page, now)
+        for entry in entries:
+            lane = self._pace.lane(authority_of(entry.url))
+            lane.held -= 1
+            lane.jobs.append(Job(entry, verdict=verdict))
+            self._pace.offer(lane)
+
+    def patience(self) -> float:
+        """How long the crawl may sleep before there is something here to start."""
+        if self.busy or self.finished:
+            return 0.0
+        if len(self._active) >= self._options.connections:
+            return inf
+        return max(0.0, self._pace.next_waking() - monotonic())
+
+    def finish(self, entry: Entry, visit: Visit | None) -> None:
+        del self._in_hand[id(entry)]
+        self._frontier.finish(entry, visit)
+
+    def close(self) -> None:
+        """Give up what is under way, and hand its entries back."""
+        for fetch in self._active:
+            self._session.abandon(fetch)
+        for entry in reversed(self._in_hand.values()):
+            self._frontier.release(entry)
+        self._active.clear()
+        self._in_hand.clear()

@@ -1,0 +1,117 @@
+"""What a spider's crawls and single fetches share: the downloader and those who watch it."""
+
+from collections import deque
+from contextlib import ExitStack
+from math import inf
+from typing import Self
+
+from rawspider.messages import Downloader, End, Report, Request, Response, WireEvent
+from rawspider.output import Output
+from rawspider.output.log import Log
+from rawspider.output.sink import Sink
+from rawspider.spider.fetch import Fetch
+from rawspider.spider.identity import Identity
+from rawspider.spider.options import Options
+from rawspider.spider.watchers import Watchers, is_watched
+from rawspider.wire.downloader import SocketDownloader
+from rawspider.wire.settings import Settings, parse_pin
+
+
+def downloader_for(options: Options) -> Downloader:
+    if options.downloader is not None:
+        return options.downloader
+    if options.replay:
+        from rawspider.wire.replay import ReplayDownloader
+
+        return ReplayDownloader(options.replay, wire_events=is_watched(options))
+    proxies = None
+    if options.proxy:
+        from rawspider.wire.proxy import Proxies
+
+        proxies = Proxies(options.proxy, options.no_proxy)
+    settings = Settings(
+        connect_timeout=options.connect_timeout or inf,
+        timeout=options.timeout or inf,
+        page_timeout=options.page_timeout or inf,
+        pinned=dict(map(parse_pin, options.resolve)),
+        lookup=options.resolver,
+        proxies=proxies,
+        cacert=options.cacert,
+        insecure=options.insecure,
+        cert=options.cert,
+        key=options.key,
+    )
+    # Hosts take turns, so it pays to keep more connections than are ever busy at once.
+    pool_size = options.connections + 64
+    return SocketDownloader(settings, pool_size, wire_events=is_watched(options))
+
+
+class Session:
+    """Open while any `with` holds it, so a fetch inside a crawl shares the crawl's connections."""
+
+    log: Log
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.identity = Identity(options)
+        self.downloader = downloader_for(options)
+        self.outputs: list[Output] = []
+        self._watchers: Watchers | None = None
+        self._holders = 0
+        self._closing = ExitStack()
+        self._fetches: dict[Request, Fetch] = {}
+        self._reports: deque[Report] = deque()
+
+    def __enter__(self) -> Self:
+        if not self._holders:
+            with ExitStack() as stack:
+                stack.callback(self.identity.save_cookies)
+                options = self.options
+                self.log = Log(Sink(options.log) if options.log else None, options.name)
+                stack.callback(self.log.close)
+                self.outputs = [self.log]
+                if is_watched(options):
+                    self._watchers = Watchers(options, stack)
+                    self.outputs += self._watchers.outputs
+                stack.callback(self._hang_up)
+                self._closing = stack.pop_all()
+        self._holders += 1
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._holders -= 1
+        if not self._holders:
+            self._closing.close()
+
+    def _hang_up(self) -> None:
+        self.downloader.close()
+        try:
+            self.poll(0)  # Those who watch the wire see the connections close.
+        finally:
+            self._reports.clear()
+
+    def start(self, fetch: Fetch) -> None:
+        self.downloader.start(fetch.page.request)
+        self._fetches[fetch.page.request] = fetch
+
+    def abandon(self, fetch: Fetch) -> None:
+        if self._fetches.pop(fetch.page.request, None):
+            self.downloader.cancel(fetch.page.request)
+        fetch.abandon()
+
+    def poll(self, timeout: float) -> None:
+        """Wait for the downloader, and hand its news to the fetches that it concerns."""
+        reports = self._reports  # Shared, because a hook may fetch, and so poll, in the middle.
+        reports += self.downloader.poll(0 if reports else timeout)
+        while reports:
+            request, news = reports.popleft()
+            if isinstance(news, WireEvent):
+                if self._watchers:
+                    self._watchers.tell(news)
+            elif request is None or (fetch := self._fetches.get(request)) is None:
+                continue
+            elif isinstance(news, End):
+                del self._fetches[request]
+                fetch.finish(news)
+            elif not (fetch.head(news) if isinstance(news, Response) else fetch.data(news)):
+                self.downloader.cancel(request)

@@ -1,0 +1,56 @@
+"""Those who watch the wire. Every event passes the one mask before any of them sees it."""
+
+import sys
+from contextlib import ExitStack
+
+from rawspider.messages import WireEvent
+from rawspider.output import Output
+from rawspider.output.sink import Sink
+from rawspider.spider.options import Options
+
+
+def is_watched(options: Options) -> bool:
+    views = options.verbose, options.trace, options.warc, options.har, options.report
+    return bool(options.on_wire or any(views))
+
+
+class Watchers:
+    def __init__(self, options: Options, closing: ExitStack) -> None:
+        from rawspider.output.mask import Mask
+
+        self.outputs: list[Output] = []
+        self._on_wire = options.on_wire
+        self._mask = None if options.keep_secrets else Mask(name for name, _ in options.headers)
+
+        def add(output: Output) -> None:
+            closing.callback(output.close)
+            self.outputs.append(output)
+
+        if options.verbose:
+            from rawspider.output.verbose import Narrator
+
+            add(Narrator(Sink(sys.stderr), options.verbose))
+        if options.trace:
+            from rawspider.output.trace import Trace
+
+            add(Trace(Sink(options.trace)))
+        if options.warc:
+            from rawspider.output.warc import Warc
+
+            add(Warc(Sink(options.warc, binary=True)))
+        if options.har:
+            from rawspider.output.har import Har
+
+            add(Har(Sink(options.har)))
+        if options.report:
+            from rawspider.output.report import Report
+
+            add(Report(Sink(options.report), options.name))
+
+    def tell(self, event: WireEvent) -> None:
+        if self._mask:
+            self._mask.apply(event)
+        for output in self.outputs:
+            output.wire(event)
+        if self._on_wire:
+            self._on_wire(event)
