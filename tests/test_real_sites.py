@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import ada_url
 import pytest
-from rawspider.policy.scope import BINARY_EXTENSIONS
 
 from benchmarks.nginx import HOST, serve
 from benchmarks.sites import OPENJDK, POSTGRESQL, PYTHON
 from benchmarks.tools import NotInstalled
 from rawspider import Spider
+from rawspider.policy.scope import BINARY_EXTENSIONS
 from tests.needs import missing, program
 from tests.oracle import oracle_links
 
