@@ -200,7 +200,7 @@ def test_css_soup(set_window):
     for _ in range(3000):
         # Known differences: we take neither `\url(` for `url(`, nor an image-set inside another,
         # which CSS forbids.
-        sheet = re.sub(r"(?i)\\(?=[ui])", "", soup(rng, CSS)) + ";"
+        sheet = re.sub(r"(?i)\\+(?=[ui])", "", soup(rng, CSS)) + ";"
         if sheet.count("image-set(") > 1:
             continue
         expected = oracle_css_links(sheet, URL)

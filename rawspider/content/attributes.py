@@ -7,8 +7,8 @@ to be new: a page may declare its charset late, and most of its links have been 
 import re
 from collections.abc import Iterator
 
-from . import grammar
-from .grammar import SPACE, compiled
+from rawspider.content import grammar
+from rawspider.content.grammar import SPACE, compiled
 
 type Attributes = dict[str, bytes]
 type Span = tuple[int, int]

@@ -10,9 +10,9 @@ from typing import Literal, Self
 
 import webencodings
 
-from . import html
-from .attributes import Attributes, keyword
-from .grammar import EQUALS, SPACE, compiled
+from rawspider.content import html
+from rawspider.content.attributes import Attributes, keyword
+from rawspider.content.grammar import EQUALS, SPACE, compiled
 
 type Kind = Literal["html", "css"]
 

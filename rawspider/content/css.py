@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from .attributes import MAX_LINK, WHITESPACE, Span, code_point, escape
-from .grammar import SPACE, compiled
+from rawspider.content.attributes import MAX_LINK, WHITESPACE, Span, code_point, escape
+from rawspider.content.grammar import SPACE, compiled
 
 _LETTER = r"-\w\x80-\xff"
 _ESCAPE = rf"\\(?:[0-9a-fA-F]{{1,6}}+(?:\r\n|[{SPACE}])?+|\r\n|.)"

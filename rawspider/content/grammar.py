@@ -118,7 +118,7 @@ def fast_lane(notable: frozenset[str], styles: bool, robots: frozenset[str]) -> 
         BOGUS_COMMENT,
         LESS_THAN_SIGN,
     )
-    run = _run_of(*_shortcuts(notable, robots), f"(?!a )(?:{'|'.join(general_rules)})")
+    run = _run_of(*_shortcuts(notable, styles, robots), f"(?!a )(?:{'|'.join(general_rules)})")
 
     tidy_link = rf'<a (?:href="|class={_QUOTED} href=")({PLAIN}{_SHORT})(?:"|#[^"]*+")'
     tidy_rest = rf"(?:>| title={_QUOTED}>| class={_QUOTED}(?:>| title={_QUOTED}>)|{rest})"
@@ -130,21 +130,22 @@ def fast_lane(notable: frozenset[str], styles: bool, robots: frozenset[str]) -> 
     return _compile(rf"{run}(?:{tidy_anchor}|{any_anchor}|(.*))")
 
 
-def _shortcuts(notable: frozenset[str], robots: frozenset[str]) -> tuple[str, ...]:
+def _shortcuts(notable: frozenset[str], styles: bool, robots: frozenset[str]) -> tuple[str, ...]:
     """The shapes that make up most of any page, in few steps. The general rules cover them too.
 
     Each starts with a literal or a set, so `re` rules it out by looking at one byte.
     """
     initials = {name[0] for name in notable | RAW_TEXT | CONTEXTS}
     dull_initial = f"[{''.join(sorted(set('abcdefghijklmnopqrstuvwxyz') - initials))}]"
-    dull_meta = rf'"(?!{one_of(robots)}")[-.:\w]*+"'
+    dull_name = rf'name="(?!{one_of(robots)}")[-.:\w]*+"'
+    dull_attribute = rf"(?:content|property|itemprop|class|data-[-a-z]++)={_QUOTED}"
     return (
         r"/[a-z]++>",
         rf"span class={_QUOTED}>[^<]*+(?:</span>|)",
         rf"div class={_QUOTED}>",
-        rf"{dull_initial}[a-z0-9]*+(?:>| class={_QUOTED}>)",
+        rf"{dull_initial}[a-z0-9]*+(?:>| class={_QUOTED}>|{_tidy_attributes(styles)}{GAP}>)",
         r"p>",
-        rf"meta (?:name|property|itemprop)={dull_meta} content={_QUOTED}{GAP}>",
+        rf"meta(?:[{SPACE}]++(?:{dull_name}|{dull_attribute}))*+{GAP}>",
     )
 
 
@@ -163,7 +164,7 @@ def _rest_of_tag(styles: bool) -> str:
 
 def _tidy_attributes(styles: bool) -> str:
     """Attributes as most authors write them, which take half the steps of the general rule."""
-    return rf"(?: {'(?!style|background)' if styles else ''}[-a-z]++={_QUOTED})*+"
+    return rf"(?: {'(?!(?i:style|background))' if styles else ''}[-:\w]++={_QUOTED})*+"
 
 
 def _text_element(name: str, rest_of_tag: str) -> str:

@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from . import grammar
-from .attributes import NAMES, Attributes, parse, shorten
-from .grammar import CONTEXTS, RAW_TEXT, compiled
+from rawspider.content import grammar
+from rawspider.content.attributes import NAMES, Attributes, parse, shorten
+from rawspider.content.grammar import RAW_TEXT, compiled
 
 # §13.2.6.5: inside SVG and MathML, `<title>` and `<style>` hold markup and CDATA is text...
 _FOREIGN = ("svg", "math")

@@ -3,11 +3,11 @@
 import codecs
 import re
 
-from ..errors import InvalidURL
-from ..url import resolve
-from . import charset, css, grammar, html, tags
-from .attributes import Attributes, simplify, unescape, without_fragment
-from .charset import Kind
+from rawspider.content import charset, css, grammar, html, tags
+from rawspider.content.attributes import Attributes, simplify, unescape, without_fragment
+from rawspider.content.charset import Kind
+from rawspider.errors import InvalidURL
+from rawspider.url import resolve
 
 # A body is scanned in windows of this size, however it arrives, so most pages take one scan.
 # A larger window would cost more at each notable tag, where the fast lane copies what is left.

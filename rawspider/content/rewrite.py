@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from . import charset, css, grammar, html, tags
-from .attributes import Attributes, Span, escape, simplify, unquote
-from .charset import BOMS, Kind
-from .links import TRANSCODED, Found, LinkFinder
+from rawspider.content import charset, css, grammar, html, tags
+from rawspider.content.attributes import Attributes, Span, escape, simplify, unquote
+from rawspider.content.charset import BOMS, Kind
+from rawspider.content.links import TRANSCODED, Found, LinkFinder
 
 type Replace = Callable[[str], str | None]
 type Edit = tuple[Span, bytes]

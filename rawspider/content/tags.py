@@ -2,9 +2,17 @@
 
 from collections.abc import Callable, Iterator
 
-from . import css
-from .attributes import WHITESPACE, Attributes, Span, keyword, refresh_links, simplify, srcset_links
-from .grammar import compiled
+from rawspider.content import css
+from rawspider.content.attributes import (
+    WHITESPACE,
+    Attributes,
+    Span,
+    keyword,
+    refresh_links,
+    simplify,
+    srcset_links,
+)
+from rawspider.content.grammar import compiled
 
 # Finds the URLs in a value that holds more than a URL. It needs the value simplified.
 type Grammar = Callable[[bytes], Iterator[Span]]
