@@ -3,15 +3,16 @@
 from collections import deque
 from collections.abc import Generator, Iterable
 from functools import partial
+from time import monotonic
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from rawspider.frontier import Entry, Visit
 from rawspider.messages import Request
 from rawspider.output.summary import Summary
 from rawspider.page import Page
-from rawspider.spider.crawl import Crawl
+from rawspider.spider.crawl import TICK, Crawl
 from rawspider.spider.options import Options, parse_options
-from rawspider.spider.seeds import entries_for
+from rawspider.spider.seeds import entries_for, parse_url
 from rawspider.spider.session import Session
 from rawspider.spider.single import fetch_all
 
@@ -106,6 +107,21 @@ class Spider:
         if isinstance(targets, str | Request):
             raise ValueError("get_all takes a list of URLs: for one, use get")
         return self._get(targets, None)
+
+    def send(self, url: str, data: bytes) -> list[Page]:
+        """Send these very bytes to the URL's origin. Read replies until it closes or is quiet."""
+        from rawspider.spider.raw import send_raw
+
+        return send_raw(self._session, parse_url(url), data)
+
+    def idle(self, seconds: float) -> None:
+        """Inside a `with` block, wait while watching the idle connections for what befalls them."""
+        until = monotonic() + seconds
+        with self._session as session:
+            while (left := until - monotonic()) > 0:
+                session.poll(min(left, TICK))
+                for output in session.outputs:
+                    output.flush()
 
     def _get(self, targets: Iterable[str | Request], into: IO[bytes] | None) -> list[Page]:
         # In the middle of a crawl the URL is likely a page's choice, so it earns no credentials.
