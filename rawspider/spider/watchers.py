@@ -48,9 +48,8 @@ class Watchers:
             add(Report(Sink(options.report), options.name))
 
     def tell(self, event: WireEvent) -> None:
-        if self._mask:
-            self._mask.apply(event)
-        for output in self.outputs:
-            output.wire(event)
-        if self._on_wire:
-            self._on_wire(event)
+        for masked in self._mask.apply(event) if self._mask else (event,):
+            for output in self.outputs:
+                output.wire(masked)
+            if self._on_wire:
+                self._on_wire(masked)
