@@ -154,6 +154,7 @@ class End(NamedTuple):
     received: int = 0  # Bytes of HTTP, head and framing included.
     sent: bool = True  # False if the server cannot have seen the request.
     trailers: Sequence[tuple[str, str]] = ()
+    pipelines: bool = False  # Whether the host may now be given several requests a connection.
 
 
 class WireEvent:

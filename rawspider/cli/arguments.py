@@ -86,6 +86,7 @@ def _load(parser: _Parser, crawling: bool) -> None:
     if crawling:
         add("--concurrency N|auto", "connections in all (16)", _number(int, "auto", "none"))
         add("--per-host N", "connections to one host (4)", _count)
+        add("--pipelining N", "requests in flight on one connection (1)", _number(int))
         add("--page-timeout S", "give up on one page after S seconds (600)", _seconds)
     else:
         add("-m --max-time S", "give up on a reply after S seconds", _seconds, dest="page_timeout")

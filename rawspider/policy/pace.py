@@ -12,8 +12,8 @@ MAX_WAIT = 300.0
 
 class Lane[Job]:
     __slots__ = (
-        "host", "jobs", "has_queue", "held", "active", "limit", "crawl_delay", "not_before",
-        "closed_until", "latency", "scheduled",
+        "host", "jobs", "has_queue", "held", "active", "limit", "pipelining", "crawl_delay",
+        "not_before", "closed_until", "latency", "scheduled",
     )  # fmt: skip
 
     def __init__(self, host: str, limit: float) -> None:
@@ -22,7 +22,8 @@ class Lane[Job]:
         self.has_queue = False  # The frontier may have entries for this host.
         self.held = 0  # While this is above zero, no entry is taken from the frontier.
         self.active = 0
-        self.limit = limit
+        self.limit = limit  # Connections.
+        self.pipelining = 1  # Requests on each.
         self.crawl_delay = 0.0
         self.not_before = 0.0
         self.closed_until = 0.0
@@ -68,7 +69,7 @@ class Pace[Job]:
 
     def _can_start(self, lane: Lane[Job]) -> bool:
         # A delay is a gap between requests, so with one there is one request at a time.
-        limit = 1 if lane.crawl_delay or self._delay[1] else lane.limit
+        limit = 1 if lane.crawl_delay or self._delay[1] else lane.limit * lane.pipelining
         return lane.active + 1 <= limit and bool(lane.jobs or (lane.has_queue and not lane.held))
 
     def next(self, now: float) -> Lane[Job] | None:

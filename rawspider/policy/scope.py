@@ -35,14 +35,14 @@ class Scope:
 
     def add(self, seed: str) -> bool:
         """Widen the scope to take in a seed. True if that changed it."""
-        if self.holds(seed) and self._kind != "any":
+        if self.holds(seed):
             return False
         host = without_www(authority_of(seed))
         directory = URL(directory_of(seed)).path if self._kind == "prefix" else "/"
         self._directories.setdefault(host, set()).add(directory)
         if self._kind == "site":
             self._sites.add(registrable_domain(URL(seed).hostname))
-        return self._kind != "any"
+        return True
 
     def holds_host(self, url: str) -> bool:
         if self._kind == "any" or without_www(authority_of(url)) in self._directories:

@@ -190,7 +190,8 @@ class Crawl:
     def _list_leftovers(self) -> None:
         """Give a reason for each URL that a limit left in the queue, which is about to be lost."""
         reason = self.summary.stopped_by
-        if reason in ("max_pages", "max_time") and self._options.frontier is None:
+        wanted = self._options.show_skipped or self._options.on_skip
+        if wanted and reason in ("max_pages", "max_time") and self._options.frontier is None:
             assert isinstance(self._frontier, MemoryFrontier)
             self._dispatcher.close()
             for entry in self._frontier:

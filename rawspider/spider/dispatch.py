@@ -45,6 +45,7 @@ class Dispatcher:
         self._summary = summary
         self._refuse = refuse
         self._max_pages = max_pages or inf
+        self._limit = options.connections * options.pipelining
         self._pace: Pace[Job] = Pace(
             options.per_host or inf, options.delay, adaptive=options.concurrency == "auto"
         )
@@ -60,7 +61,7 @@ class Dispatcher:
 
     def start(self, counts: Counts) -> None:
         """Start every request that the limits allow now."""
-        pace, now, limit = self._pace, monotonic(), self._options.connections
+        pace, now, limit = self._pace, monotonic(), self._limit
         hosts = list(self._frontier.hosts())
         budget = self._max_pages - counts.done - counts.taken
         if (counts.level, budget > 0) != self._barrier:
@@ -93,7 +94,7 @@ class Dispatcher:
 
     def _begin(self, job: Job, lane: Lane[Job], now: float) -> None:
         entry, options = job.entry, self._options
-        failure = None
+        failure, attempts = None, job.attempt - 1
         if entry.role not in ("robots", "get") and job.attempt == 1 and self._needs_robots(entry):
             if not (verdict := job.verdict or self.gate.verdict_for(entry, now)):
                 lane.held += 1
@@ -105,13 +106,17 @@ class Dispatcher:
                     self._give_up(entry, "robots")
                     return
                 failure, lane.crawl_delay = verdict.failure, verdict.rules.delay or 0.0
+                attempts = verdict.attempts
+                if failure and failure.kind == "robots" and entry.role == "check":
+                    self._give_up(entry, "robots")  # The link itself may be sound.
+                    return
         if now < lane.closed_until:
             wait = f"{lane.closed_until - now:,.0f} s"
             failure = FetchError("told_to_wait", f"{lane.host} asked us to stay away for {wait}")
 
         fetch = Fetch(self.plan, entry, job.attempt)
         if failure:
-            fetch.page.error, fetch.page.attempts = failure, job.attempt - 1
+            fetch.page.error, fetch.page.attempts = failure, attempts
             self._conclude(fetch, now)
             return
         try:
@@ -142,10 +147,13 @@ class Dispatcher:
             lane.pause(fetch.wait, now)
         elif page.status == 429:
             lane.pause(retry.back_off(page.attempts), now)
+        lane.pipelining = self._options.pipelining if end.pipelines else 1
         dns, connect, tls, first_byte, _ = end.timings
         self._pace.finished(lane, now, max(0.0, first_byte - dns - connect - tls), overloaded)
 
-        if fetch.again:
+        if page.error and page.error.kind == "unanswered":  # Through no fault of its own.
+            self._pace.put(lane.host, Job(fetch.entry, page.attempts))
+        elif fetch.again:
             wait = retry.back_off(page.attempts) if fetch.wait is None else fetch.wait
             self._summary.retries += 1
             cause = page.error or page.status
@@ -175,7 +183,7 @@ class Dispatcher:
         """How long the crawl may sleep before there is something here to start."""
         if self.busy or self.finished:
             return 0.0
-        if len(self._active) >= self._options.connections:
+        if len(self._active) >= self._limit:
             return inf
         return max(0.0, self._pace.next_waking() - monotonic())
 

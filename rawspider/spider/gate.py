@@ -23,7 +23,8 @@ class Verdict(NamedTuple):
     failure: FetchError | None = None
     expires: float = inf
     weight: int = 2048
-    reach: int = 0  # Of the request that got it.
+    reach: int = 0  # Of the request that failed.
+    attempts: int = 0
 
 
 class RobotsGate:
@@ -61,7 +62,9 @@ class RobotsGate:
         try:
             verdict = Verdict(self._rules(page), None, now + LIFETIME, max(2048, page.size))
         except FetchError as error:
-            verdict = Verdict(robots.Rules(), error, now + RETRY_AFTER, reach=reach)
+            verdict = Verdict(
+                robots.Rules(), error, now + RETRY_AFTER, reach=reach, attempts=page.attempts
+            )
         if old := self._verdicts.pop(origin, None):
             self._weight -= old.weight
         self._verdicts[origin] = verdict

@@ -99,7 +99,8 @@ class Identity:
             fields.append(self._seed_referer)
 
         # Only a host that the user named may be link-local.
-        reach = _REACHES[entry.reach if trusted or entry.role == "get" else min(entry.reach, 1)]
+        named = trusted or (entry.role == "get" and not detail.redirects)
+        reach = _REACHES[entry.reach if named else min(entry.reach, Reach.PRIVATE)]
         request = Request.plain(url, Headers.unchecked(fields), reach, trusted)
         request.priority = entry.priority
         headers = request.headers

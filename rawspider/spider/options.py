@@ -52,6 +52,7 @@ class Options:
     # Load
     concurrency: int | Literal["auto"] | None = 16
     per_host: int | None = 4
+    pipelining: int = 1
     delay: tuple[float, float] = (0.0, 0.0)
     retries: int = 2
     max_redirects: int | None = 10
@@ -291,7 +292,7 @@ _NEEDS = {"convert_links": "save", "on_save": "save", "key": "cert"}
 # An option that is not listed is a flag or text, as its default is.
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("max_depth", "retries", "max_redirects"), _whole(0)),
-    **dict.fromkeys(("max_pages", "max_queue", "max_repeats", "per_host"), _whole(1)),
+    **dict.fromkeys(("max_pages", "max_queue", "max_repeats", "per_host", "pipelining"), _whole(1)),
     **dict.fromkeys(("max_time", "connect_timeout", "timeout", "page_timeout"), _seconds),
     **dict.fromkeys(("include", "exclude"), _several(_pattern)),
     **dict.fromkeys(("cookie_jar", "cacert", "cert", "key", "save", "replay"), _path),

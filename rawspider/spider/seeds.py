@@ -36,7 +36,7 @@ def parse_url(text: str) -> URL:
 def shown(text: str) -> str:
     """What may be a URL, fit for a message: not too long, and with any userinfo masked."""
     masked = re.sub(
-        r"^((?:[^/]*//)?)([^/]*)@", lambda m: f"{m[1]}{'*' * len(m[2])}@", text[:MAX_URL]
+        r"^(?!mailto:)((?:[^/]*//)?)([^/]*)@", lambda m: f"{m[1]}{'*' * len(m[2])}@", text[:MAX_URL]
     )
     return masked if len(masked) <= 200 else masked[:200] + "..."
 
