@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from rawspider.messages import WireEvent
+from rawspider.output.trailers import TrailerFinder
 
 # These say how to carry a message, never who sends it, even when the user gives them.
 _HARMLESS = re.compile(
@@ -15,14 +16,18 @@ _SECRET_LOOKING = re.compile(
     rb"(?i)auth(?!or\b)|cookie|token|secret|passw|session|credential|signature|[cx]srf|jwt|key$"
 )
 # A name starts a line, or follows a bare CR. Its colon may have been folded onto the next line.
-_FIELD = re.compile(rb"(?:^|\r)[ \t\v\f]*+([^\s:]++)\s*+(?::[ \t]*+|\Z)")
+_FIELD = re.compile(rb"(?:^|\r)[ \t\v\f]*+([^\s:]++(?=\s*+:)|[\w-]++(?=\s*+\Z))\s*+:?[ \t]*+")
+_START_LINE = re.compile(rb"HTTP/|^\S++ [/*]")
 _SCHEME = re.compile(rb"(?i)(?:basic|bearer|digest|negotiate|ntlm) ++(?=\S)")
 _USERINFO = re.compile(rb"(?<=[/\\]{2})[^/\\?#\s]+(?=@)")
 # A URL parser forgives more than that: missing slashes, and spaces in a password.
-_LOCATION_USERINFO = re.compile(rb"(?i)(location\s*+:\s*+(?:https?:|[/\\]{2})[/\\]*+)([^/\\?#]+)@")
+_LOCATION_USERINFO = re.compile(
+    rb"(?i)\A(\s*+location\s*+:\s*+(?:https?:|[/\\]{2})[/\\]*+)([^/\\?#]+)@"
+)
 _CUT_AUTHORITY = re.compile(rb"(?<=[/\\]{2})[^/\\?#\s@]++\Z")
+# A quotation may stop short of the "@". What follows this colon is no port, so it is a password.
+_CUT_QUOTE = re.compile(rb"(?<=//)[^/\s@:'\[]++:(?![0-9]*+')[^/\s@']++(?=')")
 _QUOTED_FIELD = re.compile(rb"(?<![\w-])([\w-]++)[ \t]*+:[ \t]*+")
-_CHUNK_SIZE = re.compile(rb"[0-9A-Fa-f]++(?=[\s;])")
 
 
 def _stars(secret: bytes) -> bytes:
@@ -79,8 +84,11 @@ class _Fields:
             if self.is_secret(field[1]):
                 value = line[field.end() :]
                 self._in_secret = not (field[1].lower() == b"set-cookie" and b";" in value)
-                line = line[: field.end()] + _masked_value(field[1], value)
-                break
+                return _without_userinfo(line[: field.end()] + _masked_value(field[1], value))
+        # A field that lacks its colon, or a body that lacks the blank line before it.
+        word = re.match(rb"[^\s:]++(?!\s*+:)", line)
+        if word and self.is_secret(word[0]) and not _START_LINE.search(line):
+            return _stars(line)
         return _without_userinfo(line)
 
 
@@ -88,22 +96,15 @@ class _Incoming:
     """What one connection receives. It finds the lines of fields, wherever the reads cut them."""
 
     def __init__(self, fields: _Fields) -> None:
-        self.chunked = False  # Whether the body under way may end in trailers.
+        self.trailers: TrailerFinder | None = None  # Set if the body under way is chunked.
         self.held: list[WireEvent] = []
         self._fields = fields
-        self._in_trailers = False
-        self._skip = 0  # Bytes of data left in this chunk.
-        self._size_line = b""
         self._unmasked: list[tuple[WireEvent, int]] = []  # Each with where its fields start.
-
-    def begin_body(self, framing: str) -> None:
-        self.chunked, self._in_trailers, self._skip = framing == "chunked", False, 0
-        self._size_line = b""
 
     def receive(self, event: WireEvent) -> None:
         start = 0
         if event.details.get("part") == "body":
-            start = self._trailers_in(event.data) if self.chunked else len(event.data)
+            start = self.trailers.start_in(event.data) if self.trailers else len(event.data)
         if start < len(event.data):
             self._unmasked.append((event, start))
             if event.data.endswith(b"\n"):
@@ -124,27 +125,6 @@ class _Incoming:
             at += size
         self._unmasked.clear()
 
-    def _trailers_in(self, data: bytes) -> int:
-        """Where the chunks end in this piece of a body (section 7.1)."""
-        at = 0
-        while at < len(data) and not self._in_trailers:
-            if self._skip:
-                step = min(self._skip, len(data) - at)
-                self._skip, at = self._skip - step, at + step
-                continue
-            end = data.find(b"\n", at) + 1 or len(data)
-            self._size_line += data[at:end]
-            if self._size_line.endswith(b"\n"):
-                line, self._size_line = self._size_line, b""
-                if size := _CHUNK_SIZE.match(line):
-                    self._skip = int(size[0], 16)
-                    self._in_trailers = not self._skip
-                elif line.strip():  # The last chunk is missing, and this may be a trailer.
-                    self._in_trailers = True
-                    return at
-            at = end
-        return at
-
 
 class Mask:
     """`header_names` are those that the user gave. Any of them might hold a secret."""
@@ -162,9 +142,8 @@ class Mask:
         kind, details = event.event, event.details
         if kind == "send":
             event.data = self._sent(event)
-        elif error := details.get("error"):
-            if isinstance(error, dict):
-                details["error"] = {**error, "message": self.text(error["message"])}
+        elif kind == "end" and (error := details["error"]):
+            details["error"] = {**error, "message": self.text(error["message"])}
         for key in ("url", "reason"):
             if isinstance(details.get(key), str):
                 details[key] = self.text(details[key])
@@ -173,11 +152,11 @@ class Mask:
             if kind != "receive":
                 return [event]
             incoming = self._connections[event.connection] = _Incoming(_Fields(self._private))
-        if kind == "receive":
+        if kind == "receive" and details.get("part") != "socks":
             incoming.receive(event)
         elif kind == "head":
-            incoming.begin_body(details["framing"])
-        if kind in ("head", "end", "close", "connected") or details.get("part") == "socks":
+            incoming.trailers = TrailerFinder() if details["framing"] == "chunked" else None
+        if kind in ("head", "end", "close"):
             incoming.mask()
         if kind == "close":
             del self._connections[event.connection]
@@ -203,9 +182,10 @@ class Mask:
     def text(self, message: str) -> str:
         """A message for people, which may quote a URL or a line of a head."""
         text = _without_userinfo(message.encode(errors="surrogatepass"))
+        text = _CUT_QUOTE.sub(lambda match: _stars(match[0]), text)
         fields = _Fields(self._private)
-        quote = max(text.find(b"'"), 0) or text.find(b'"')
-        for field in _QUOTED_FIELD.finditer(text, quote) if quote >= 0 else ():
+        quote = re.search(rb"['\"]", text)
+        for field in _QUOTED_FIELD.finditer(text, quote.end()) if quote else ():
             if fields.is_secret(field[1]):
                 text = text[: field.end()] + _stars(text[field.end() :])
                 break

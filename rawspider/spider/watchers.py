@@ -29,7 +29,7 @@ class Watchers:
         if options.verbose:
             from rawspider.output.verbose import Narrator
 
-            add(Narrator(Sink(sys.stderr), options.verbose))
+            add(Narrator(Sink(sys.stderr), options.verbose, self._mask.text if self._mask else str))
         if options.trace:
             from rawspider.output.trace import Trace
 
