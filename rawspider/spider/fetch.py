@@ -4,7 +4,6 @@ from collections.abc import Callable
 from time import time
 from typing import TYPE_CHECKING
 
-from rawspider.content.links import LinkFinder, kind_of
 from rawspider.errors import FetchError, Skip
 from rawspider.frontier import Entry
 from rawspider.messages import End, Response
@@ -14,12 +13,12 @@ from rawspider.policy.pace import MAX_WAIT
 from rawspider.spider.body import Body, Consumer, size_limit
 from rawspider.spider.identity import Identity
 from rawspider.spider.options import Options
+from rawspider.spider.scan import LinkScan, SitemapScan, scan_for
 
 if TYPE_CHECKING:
-    from rawspider.content.sitemap import Sitemap, SitemapReader
+    from rawspider.content.sitemap import Sitemap
+    from rawspider.output.file_index import Copy
     from rawspider.output.files import Draft, Folder
-
-SNIFFED = 512  # Bytes that decide whether a body with no Content-Type is HTML.
 
 
 class Plan:
@@ -36,41 +35,37 @@ class Plan:
 class Fetch:
     __slots__ = (
         "entry", "page", "end", "again", "wait", "cookies_changed", "userinfo", "sitemap",
-        "_plan", "_sitemap_reader", "_body", "_finder", "_start", "_draft", "_poured",
+        "_plan", "_body", "_scan", "_draft", "_copy", "_poured",
     )  # fmt: skip
 
     def __init__(self, plan: Plan, entry: Entry, attempts: int) -> None:
         notes: list[str] = []
         self.entry = entry
         self.page = page = Page(entry, plan.identity.request_for(entry, notes), notes)
-        page.attempts, page.name, page._override = (
-            attempts,
-            plan.options.name,
-            plan.options.encoding,
-        )
+        page.attempts = attempts
+        page.name, page._override = plan.options.name, plan.options.encoding
         self.end: End | None = None  # Stays None if no request was made.
         self.again = False  # Whether another attempt is due.
         self.wait: float | None = None  # What Retry-After asked for.
         self.cookies_changed = False
         self.userinfo = ""  # That of a redirect's target, which records must not show.
         self.sitemap: Sitemap | None = None
-        self._sitemap_reader: SitemapReader | None = None
         self._plan = plan
         self._body: Body | None = None  # None while, or once, no body is wanted.
-        self._finder: LinkFinder | None = None
-        self._start = b""
+        self._scan: LinkScan | SitemapScan | None = None
         self._draft: Draft | None = None
+        self._copy: Copy | None = None  # The saved body that a 304 would stand for.
         self._poured = False  # Bytes have gone where they cannot be taken back from.
 
     def prepare(self) -> None:
         """Give the user's hook its turn, which may raise Skip."""
         request, role, plan = self.page.request, self.entry.role, self._plan
-        if plan.folder and role not in ("robots", "check"):
-            plan.folder.make_conditional(request)
         if plan.options.on_request and role != "robots":
             plan.options.on_request(request)
             if request.url is not self.page.url:
                 raise ValueError("on_request cannot change the URL: raise Skip, and add another")
+        if plan.folder and role not in ("robots", "check"):
+            self._copy = plan.folder.make_conditional(request)
 
     def head(self, response: Response) -> bool:
         """Decide what to do with the body. False if it is not wanted."""
@@ -98,7 +93,7 @@ class Fetch:
 
     def _open_body(self, response: Response) -> None:
         page, plan, role = self.page, self._plan, self.entry.role
-        options, success = plan.options, 200 <= response.status < 300
+        options = plan.options
         pieces: list[bytes | bytearray] = []
         page._pieces = pieces
         if role == "robots":
@@ -108,65 +103,19 @@ class Fetch:
 
         final = not self.again and not (page.location and options.follow_redirects)
         pouring = plan.into is not None and final
-        saving = plan.folder is not None and plan.folder.wants(response)
-        body = Body(response, size_limit(options, pouring or saving), page.notes)
+        draft = plan.folder.draft(response) if plan.folder else None
+        body = Body(response, size_limit(options, pouring or draft is not None), page.notes)
         body.refuse_if_announced_too_large(response)
-        if plan.folder and saving:
-            self._draft = plan.folder.draft(response)
-            body.consumers.append(self._draft.write)
-        else:
-            body.consumers.append(self._pour if pouring else pieces.append)
-        if success:
-            body.consumers += self._readers()
-        self._body = body
+        body.consumers.append(draft.write if draft else self._pour if pouring else pieces.append)
+        if 200 <= response.status < 300 and (scan := scan_for(page, options, plan.identity.agent)):
+            self._scan = scan
+            body.consumers.append(scan.feed)
+        self._body, self._draft = body, draft
 
     def _pour(self, piece: bytes | bytearray) -> None:
         assert self._plan.into is not None
         self._poured = True
         self._plan.into(piece)
-
-    def _readers(self) -> list[Consumer]:
-        """What looks for URLs in this body."""
-        options = self._plan.options
-        if self.entry.role == "sitemap":
-            from rawspider.content.sitemap import SitemapReader
-
-            self._sitemap_reader = SitemapReader()
-            return [self._read_sitemap]
-        if self.entry.role == "get" or not options.follow_links:
-            return []
-        if self.page.content_type is None:
-            return [self._sniff]
-        self._choose_finder()
-        return [self._finder.feed] if self._finder else []
-
-    def _read_sitemap(self, piece: bytes | bytearray) -> None:
-        assert self._sitemap_reader is not None
-        self._sitemap_reader.feed(piece)
-        if self._sitemap_reader.stopped and (error := self._sitemap_reader.close().error):
-            raise error
-
-    def _choose_finder(self) -> None:
-        page, options = self.page, self._plan.options
-        kind = kind_of(page.content_type, self._start[:SNIFFED])
-        if kind == "html" or (kind == "css" and options.assets):
-            self._finder = LinkFinder(
-                kind,
-                label=page._label,
-                override=options.encoding,
-                assets=options.assets or options.check,
-                agent=self._plan.identity.agent,
-            )
-            if self._start:
-                self._finder.feed(self._start)
-
-    def _sniff(self, piece: bytes | bytearray) -> None:
-        if self._finder:
-            self._finder.feed(piece)
-        elif len(self._start) < SNIFFED:
-            self._start += piece
-            if len(self._start) >= SNIFFED:
-                self._choose_finder()
 
     def data(self, data: bytes | bytearray) -> bool:
         """Take a piece of the body. False if no more is wanted."""
@@ -196,36 +145,37 @@ class Fetch:
         if page.error and not self._poured:
             self.again |= self._may_retry(page.error.kind, end.sent)
 
-        if self._plan.folder:
-            self._store(self._plan.folder)
-        if 0 < len(self._start) < SNIFFED:
-            self._choose_finder()
-        if self._finder and not self.again:
-            page._found = found = self._finder.close()
-            if found.guessed:
-                page.notes.append("charset_guessed")
-        if self._sitemap_reader:
-            self.sitemap = self._sitemap_reader.close()
-            page.error = page.error or self.sitemap.error
-        self._body = self._finder = None
+        if self._draft:
+            self._save(self._draft)
+        elif self._copy and page.status == 304 and page.error is None:
+            self._restore(self._copy)
+        if self._scan and not self.again:
+            self.sitemap = self._scan.close()
+        self._body = self._scan = self._draft = None
         self._plan.done(self)
 
-    def _store(self, folder: Folder) -> None:
+    def _save(self, draft: Draft) -> None:
         page = self.page
-        if draft := self._draft:
-            self._draft = None
-            if page.error is None:
-                page.file, page._stored = draft.commit()
-            else:
-                page._pieces = [draft.abandon()]
-        elif page.status == 304 and self._body and (copy := folder.copy_of(page.url)):
-            # The links to follow are those of the body as it first came.
-            page.file, page._stored = copy.file, copy.original
-            page._set_type(copy.content_type)
-            if readers := self._readers():
-                with copy.original.open("rb") as file:
-                    while piece := file.read(1024 * 1024):
-                        readers[0](piece)
+        if page.error is None:
+            try:
+                draft.commit(page)
+            except FetchError as error:
+                page.error = error
+        if page.error:
+            page._pieces = [draft.abandon()]
+
+    def _restore(self, copy: Copy) -> None:
+        """The page has not changed, so its links are those of the body that was saved."""
+        page, plan = self.page, self._plan
+        assert plan.folder is not None
+        try:
+            pieces = plan.folder.restore(page, copy)
+            if scan := scan_for(page, plan.options, plan.identity.agent):
+                self._scan = scan
+                for piece in pieces:
+                    scan.feed(piece)
+        except FetchError as error:
+            page.error = error
 
     def _may_retry(self, fault: str | None, sent: bool) -> bool:
         page = self.page
