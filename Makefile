@@ -23,7 +23,7 @@ zipapp: .venv/.installed
 	rm -rf build/zipapp
 	$(PIP) --target build/zipapp .
 	rm -rf build/zipapp/bin
-	find build/zipapp -name '*.so' -delete -o -name __pycache__ -prune -exec rm -rf {} +
+	find build/zipapp \( -name '*.so' -o -name __pycache__ \) -prune -exec rm -rf {} +
 	$(BIN)/python -m compileall -q -b -s build/zipapp --invalidation-mode unchecked-hash build/zipapp
 	cp rawspider/__main__.py build/zipapp/
 	$(BIN)/python -m zipapp build/zipapp --compress --python '/usr/bin/env python3' --output rawspider.pyz
