@@ -18,6 +18,8 @@ def build(
     """The media type and bytes for whichever kind of body was given, if one has to be built."""
     if (body is not None) + (form is not None or files is not None) + (json is not None) > 1:
         raise ValueError("a request has one body: give only one of body, form and files, or json")
+    if not isinstance(body, bytes | bytearray | None):
+        raise ValueError("body must be bytes or text: for a mapping, use form or json")
     if json is not None:
         from json import dumps
 
@@ -25,19 +27,22 @@ def build(
     if files is not None:
         return _multipart(form or (), files, encoding)
     if form is not None:
-        return "application/x-www-form-urlencoded", encode_form(_texts(form), encoding).encode()
+        query = encode_form(_texts(form, encoding), encoding)
+        return "application/x-www-form-urlencoded", query.encode()
     return None
 
 
 def _pairs(fields: Fields) -> Iterable[tuple[str, Any]]:
+    if isinstance(fields, str | bytes):
+        raise ValueError("form and files take a mapping or pairs: for encoded text, use body")
     return fields.items() if isinstance(fields, Mapping) else fields
 
 
-def _texts(form: Fields) -> Iterator[tuple[str, str]]:
+def _texts(form: Fields, encoding: str) -> Iterator[tuple[str, str]]:
     for name, value in _pairs(form):
         for one in value if isinstance(value, list | tuple) else [value]:
             if one is not None:
-                yield name, str(one)
+                yield str(name), one.decode(encoding) if isinstance(one, bytes) else str(one)
 
 
 def _multipart(form: Fields, files: Files, encoding: str) -> tuple[str, bytes]:
@@ -50,7 +55,7 @@ def _multipart(form: Fields, files: Files, encoding: str) -> tuple[str, bytes]:
 
     parts = [
         b"name=%b\r\n\r\n%b" % (quoted(name), encode_text(value, encoding))
-        for name, value in _texts(form)
+        for name, value in _texts(form, encoding)
     ]
     for name, file in _pairs(files):
         filename, content, media_type = _read(file)
@@ -72,8 +77,9 @@ def _read(file: File) -> tuple[str, bytes, str]:
         case (str(filename), bytes(content)):
             import mimetypes
 
-            media_type = mimetypes.guess_file_type(filename)[0] or "application/octet-stream"
-            return filename, content, media_type
+            guess, compressed = mimetypes.guess_file_type(filename)  # A .tar.gz is not a tar.
+            known = guess if not compressed else None
+            return filename, content, known or "application/octet-stream"
         case os.PathLike():
             with open(file, "rb") as source:
                 return _read((os.path.basename(file), source.read()))

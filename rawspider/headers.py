@@ -19,7 +19,7 @@ def checked(name: str, value: str) -> tuple[str, str]:
     if "\r" in value or "\n" in value or "\0" in value:
         raise ValueError(f"the value of the header {name} holds a line break or NUL")
     if not value.isascii() and max(value) > "\xff":
-        value = value.encode().decode("latin-1")
+        value = value.encode(errors="surrogateescape").decode("latin-1")
     return name, value.strip(" \t")
 
 

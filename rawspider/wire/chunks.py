@@ -8,6 +8,7 @@ from rawspider.wire import repair
 
 MAX_LINE = 16 * 1024  # A size line, extensions and all. Chromium's limit too.
 _SIZE_LINE = re.compile(rb"(?=[0-9A-Fa-f])0*+([0-9A-Fa-f]{0,16})([ \t]*+)(;.*)?", re.S)
+_ENDS_OF_DATA = (b"\r\n", b"\n", b"\r")  # The last is what a split CRLF looks like so far.
 
 
 class ChunkRepair:
@@ -15,6 +16,7 @@ class ChunkRepair:
 
     def __init__(self, notes: list[str], on_chunk: Callable[[int], object]) -> None:
         self.surplus = b""  # What followed the end of the body.
+        self.fault: FetchError | None = None  # Why the body cannot be read any further.
         self._notes = notes
         self._on_chunk = on_chunk
         self._remaining = 0  # Bytes of data left in this chunk.
@@ -22,7 +24,17 @@ class ChunkRepair:
         self._expect: Callable[[bytes], bytes] | None = self._size
         self._trailers = bytearray()
 
-    def feed(self, data: bytes) -> Iterator[bytes]:
+    def feed(self, data: bytes) -> bytes:
+        """`data`, mended. If that sets `fault`, what came before the fault."""
+        mended = []
+        try:
+            for piece in self._mend(data):
+                mended.append(piece)
+        except FetchError as error:
+            self.fault = error
+        return b"".join(mended)
+
+    def _mend(self, data: bytes) -> Iterator[bytes]:
         at = 0
         while at < len(data) and self._expect:
             if self._remaining:
@@ -34,14 +46,14 @@ class ChunkRepair:
             end = data.find(b"\n", at) + 1 or len(data)
             self._line += data[at:end]
             at = end
-            if self._expect == self._end_of_data and not b"\r\n".endswith(self._line.rstrip(b"\r")):
+            if self._expect == self._end_of_data and bytes(self._line) not in _ENDS_OF_DATA:
                 raise FetchError("protocol", "a chunk is longer than its size line says")
             if len(self._line) > MAX_LINE:
                 raise FetchError("too_large", f"a line between chunks is over {MAX_LINE} bytes")
             if self._line.endswith(b"\n"):
                 line = bytes(self._line)
                 self._line.clear()
-                if not line.endswith(b"\r\n"):
+                if not line.endswith(b"\r\n") or line.count(b"\r") > 1:
                     repair.note(self._notes, "malformed_chunk")
                 if mended := self._expect(line):
                     yield mended

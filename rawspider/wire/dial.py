@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from math import inf
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from rawspider.errors import FetchError
 from rawspider.messages import Reach, Request
-from rawspider.url import URL
 from rawspider.wire import dns, tcp
 from rawspider.wire.connection import Connection
 from rawspider.wire.loop import Loop
 from rawspider.wire.settings import Settings
+
+if TYPE_CHECKING:
+    from rawspider.wire.tls import TLSClient
 
 
 class Dial:
@@ -33,12 +36,15 @@ class Dial:
 
     async def open(self, request: Request) -> None:
         """Raises FetchError, or OSError if the process is out of file descriptors."""
-        connection, url, limit = self._connection, request.url, self._settings.connect_timeout
+        connection, url = self._connection, request.url
+        limit = min(self._settings.connect_timeout, self._settings.page_timeout)
         connection.request = request
         connection.silence, connection.deadline = inf, self._loop.now + limit
         try:
+            if url.scheme == "https":  # Read the certificates before a socket takes a descriptor.
+                self._tls_client(request.trusted)
             if self._settings.proxies:
-                await self._connect_by_proxy(url, request.reach)
+                await self._connect_by_proxy(request)
             if not connection.is_open:
                 addresses = await self._resolve(url.hostname, url.port, request.reach)
                 await self._connect(addresses, url.port, f"{url.host}:{url.port}")
@@ -69,10 +75,11 @@ class Dial:
         )
         connection.attach(stream)
 
-    async def _connect_by_proxy(self, url: URL, reach: Reach) -> None:
+    async def _connect_by_proxy(self, request: Request) -> None:
         from rawspider.wire.proxy import http_tunnel, socks_tunnel
 
         assert self._settings.proxies is not None
+        url, reach = request.url, request.reach
         if not (proxy := self._settings.proxies.choose(url)):
             return
         connection, host = self._connection, url.hostname
@@ -92,14 +99,21 @@ class Dial:
         if proxy.is_socks:
             await socks_tunnel(connection, proxy, host, url.port)
         elif url.scheme == "https":
-            await http_tunnel(connection, proxy, url)
+            await http_tunnel(connection, proxy, request)
         else:
             connection.proxy_fields = proxy.fields
 
+    def _tls_client(self, trusted: bool) -> TLSClient:
+        self._begin("tls", "reading the certificates")
+        try:
+            return self._settings.tls(trusted)
+        except ValueError as error:  # The environment names a bad file. Plain http still works.
+            raise FetchError("tls", str(error)) from None
+
     async def _secure(self, host: str, port: int, trusted: bool) -> None:
-        connection = self._connection
+        connection, client = self._connection, self._tls_client(trusted)
         self._begin("tls", f"starting TLS with {host}")
-        tls = self._settings.tls(trusted).wrap(connection.stream, host, port)
+        tls = client.wrap(connection.stream, host, port)
         received = b""
         while not tls.handshake(received):
             if not (received := await connection.read()):

@@ -10,6 +10,7 @@ from time import monotonic
 from rawspider.errors import FetchError
 from rawspider.messages import Reach
 from rawspider.wire.loop import Loop, Waiter
+from rawspider.wire.tcp import out_of_descriptors
 
 type Lookup = Callable[[str], Sequence[str]]
 type Pinned = Mapping[tuple[str, int], Sequence[str]]
@@ -108,24 +109,23 @@ class Resolver:
                 await waiter.wait(deadline)
 
         match question.answer:
-            case socket.gaierror(errno=socket.EAI_AGAIN) as error:
-                question.expires = 0
-                raise FetchError("dns", f"could not look up {host}: {error.strerror}")
-            case socket.gaierror() | UnicodeError() | []:
+            case []:
                 raise FetchError("unknown_host", f"unknown host {host}")
             case Exception() as error:
-                question.expires = 0
+                question.expires = 0  # It may go better next time.
+                if isinstance(error, OSError) and not out_of_descriptors(error):
+                    raise FetchError("dns", f"could not look up {host}: {error.strerror or error}")
                 raise error
             case addresses:
                 return addresses, source
 
     def _ask(self, host: str) -> _Question:
-        question = self._questions[host] = _Question(host)
+        self._unasked.append(question := _Question(host))
+        self._deliver()
+        self._questions[host] = question
         self._questions.move_to_end(host)
         if len(self._questions) > MAX_ANSWERS:
             self._questions.popitem(last=False)
-        self._unasked.append(question)
-        self._deliver()
         return question
 
     def _deliver(self) -> None:
@@ -143,7 +143,15 @@ class Resolver:
 
     def _look_up(self, question: _Question) -> None:
         try:
-            question.answer = list(self._lookup(question.host))
+            addresses = list(self._lookup(question.host))
+            # `connect` would look anything else up for itself, blocking and unjudged.
+            if not all(isinstance(each, str) and reach_of(each) is not None for each in addresses):
+                raise ValueError(f"resolver must return a list of IP addresses, not {addresses!r}")
+            question.answer = addresses
+        except socket.gaierror as error:
+            question.answer = error if error.errno == socket.EAI_AGAIN else []
+        except UnicodeError:  # A label is empty or too long.
+            question.answer = []
         except Exception as error:
             question.answer = error
         self._loop.wake(self._answered)

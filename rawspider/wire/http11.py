@@ -35,7 +35,7 @@ class Reply:
 
     __slots__ = (
         "response", "framing", "length", "size", "first_byte", "trailers", "notes",
-        "_connection", "_request", "_parser",
+        "_connection", "_request", "_parser", "_offset",
     )  # fmt: skip
 
     def __init__(self, connection: Connection, request: Request) -> None:
@@ -49,6 +49,12 @@ class Reply:
         self._connection = connection
         self._request = request
         self._parser = h11.Connection(h11.CLIENT, max_incomplete_event_size=2 * repair.MAX_HEAD)
+        self._offset = connection.received
+
+    @property
+    def received(self) -> int:
+        """Bytes of this reply so far, head and framing included."""
+        return self._connection.received - self._offset
 
     async def read_head(self, part: str = "head") -> Response:
         connection, parser, method = self._connection, self._parser, self._request.method
@@ -96,11 +102,7 @@ class Reply:
         while (end := repair.find_end(buffer, searched)) is None:
             searched = len(buffer)
             if not (data := data and await self._connection.receive(part)):
-                if not repair.lacks_only_blank_line(bytes(buffer)):
-                    problem = f"the server closed the connection {searched:,} bytes into the head"
-                    raise FetchError("truncated", problem)
-                repair.note(self.notes, "unfinished_head")
-                return bytes(buffer)
+                return repair.unfinished(bytes(buffer), self.notes)
             buffer += data
         self._connection.put_back(bytes(buffer[end:]))
         return bytes(buffer[:end])
@@ -122,13 +124,21 @@ class Reply:
         elif self.framing != "close" and not self.length:
             return
 
-        event: object = None
         while data := await connection.receive("body"):
-            for piece in chunks.feed(data) if chunks else (data,):
-                parser.receive_data(piece)
-                while type(event := self._next_event()) is h11.Data:
-                    self.size += len(event.data)
-                    report((self._request, event.data))
+            if mended := chunks.feed(data) if chunks else data:  # To h11, no bytes is the end.
+                parser.receive_data(mended)
+            # One report for each read, or a server's tiny chunks would each cost an object.
+            body: bytes | bytearray = b""
+            while type(event := self._next_event()) is h11.Data:
+                if body:
+                    body += event.data
+                else:
+                    body = event.data
+            if body:
+                self.size += len(body)
+                report((self._request, body))
+            if chunks and chunks.fault:
+                raise chunks.fault
             if type(event) is h11.EndOfMessage:
                 if chunks:
                     self.trailers = _decode(event.headers.raw_items())
@@ -158,11 +168,12 @@ class Reply:
         """Why the connection cannot carry another request (section 9.3), if it cannot."""
         assert self.response is not None
         options = self.response.headers.tokens("connection")
+        chunked = self.framing == "chunked"  # HTTP/1.0 has no such thing (section 6.1).
         if self.framing == "close" or self._connection.ended_by:
             return "the reply ended with the connection"
         if "close" in options:
             return "the server said Connection: close"
-        if self.response.version == "1.0" and not (self.length and "keep-alive" in options):
+        if self.response.version == "1.0" and ("keep-alive" not in options or chunked):
             return "HTTP/1.0 closes after each reply"
         if self.notes and not repair.DOUBTFUL_FRAMING.isdisjoint(self.notes):
             return "the framing of the reply was in doubt"

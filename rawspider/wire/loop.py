@@ -15,6 +15,7 @@ from math import inf
 from time import monotonic
 
 READ, WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
+LONGEST_WAIT = 3600.0  # The system calls refuse a timeout that is infinite, or nearly so.
 
 type Task = Coroutine[Waiter, None, None]
 
@@ -102,7 +103,7 @@ class Loop:
         woken, timers = self._woken, self._timers
         if timers:
             timeout = min(timeout, timers[0][0] - self.now)
-        for key, _ in self._selector.select(0 if woken else timeout):
+        for key, _ in self._selector.select(0 if woken else min(timeout, LONGEST_WAIT)):
             woken.append(key.data)
         self.now = monotonic() + offset
         while woken:

@@ -1,8 +1,9 @@
 """Persistent connections (RFC 9112 section 9.3), and the budget of file descriptors for them."""
 
 import os
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from math import inf
@@ -10,16 +11,21 @@ from math import inf
 from rawspider.messages import Reach, Report
 from rawspider.wire.connection import Connection
 from rawspider.wire.loop import Loop, Waiter
+from rawspider.wire.tcp import out_of_descriptors
 
 # Descriptors left to the rest of the process: its output files, lookups and late imports.
 RESERVE = 16
+RECOUNT = 0.25  # While they are short, seconds between looks at whether others have freed some.
 
 
-def _descriptor_budget() -> float:
+def _descriptor_budget(ours: int) -> float:
     """How many sockets the process can afford. Windows, which cannot say, selects on 512."""
     limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 512
-    in_use = len(os.listdir("/dev/fd")) if os.path.isdir("/dev/fd") else 0
-    return max(1, limit - in_use - RESERVE) if limit > 0 else inf
+    try:
+        others = len(os.listdir("/dev/fd")) - ours
+    except OSError as error:
+        others = limit - ours if out_of_descriptors(error) else 0
+    return max(1, limit - others - RESERVE) if limit > 0 else inf
 
 
 class Pool:
@@ -34,11 +40,12 @@ class Pool:
         self._size = size  # Idle connections make way for new ones beyond this many.
         self._numbers = numbers
         self._listener = listener
-        self._budget = _descriptor_budget()
+        self._budget = _descriptor_budget(0)
+        self._next_count = loop.now + RECOUNT
         self._all: set[Connection] = set()  # Opening, busy or idle.
         self._idle: OrderedDict[Connection, None] = OrderedDict()  # The longest idle comes first.
         self._idle_at: dict[str, list[Connection]] = {}
-        self._waiting: deque[Waiter] = deque()
+        self._waiting: OrderedDict[Waiter, None] = OrderedDict()
 
     def reuse(self, origin: str, reach: Reach) -> Connection | None:
         """An idle connection that is still alive, and whose address the request may reach."""
@@ -54,6 +61,8 @@ class Pool:
 
     def new(self, origin: str) -> Connection | None:
         """A connection to be opened, or None if there is no descriptor for one."""
+        if len(self._all) >= self._budget and self._loop.now >= self._next_count:
+            self._set_budget(_descriptor_budget(sum(each.is_open for each in self._all)))
         while self._idle and len(self._all) >= min(self._size, self._budget):
             self.discard(next(iter(self._idle)), "its place was needed for another")
         if len(self._all) >= self._budget:
@@ -64,28 +73,31 @@ class Pool:
 
     def shrink(self) -> bool:
         """The system has no descriptors left: use fewer. False if we hold none to wait for."""
-        if self._all:
-            self._budget = max(1, len(self._all) - RESERVE)
+        self._set_budget(max(1, len(self._all) - RESERVE) if self._all else 0)
         return bool(self._all)
 
+    def _set_budget(self, budget: float) -> None:
+        self._budget, self._next_count = budget, self._loop.now + RECOUNT
+
     async def vacancy(self) -> None:
-        """Wait until a connection has become idle or has closed."""
-        self._waiting.append(waiter := Waiter())
-        await waiter.wait(inf)
+        """Wait until a connection has become idle or has closed, or it is time to count again."""
+        self._waiting[waiter := Waiter()] = None
+        try:
+            with suppress(TimeoutError):
+                await waiter.wait(self._loop.now + RECOUNT)
+        finally:
+            self._waiting.pop(waiter, None)
 
     def _offer_vacancy(self) -> None:
-        while self._waiting:
-            if (waiter := self._waiting.popleft()).task:  # Else it was cancelled.
-                self._loop.wake(waiter)
-                return
+        if self._waiting:
+            self._loop.wake(self._waiting.popitem(last=False)[0])
 
     def keep(self, connection: Connection) -> None:
         connection.request = None
         connection.tcp.waiter.unattended = partial(self._inspect, connection)
         self._idle[connection] = None
         self._idle_at.setdefault(connection.origin, []).append(connection)
-        if self._waiting:
-            self._offer_vacancy()
+        self._offer_vacancy()
 
     def _inspect(self, connection: Connection) -> None:
         if trouble := connection.trouble_while_idle():

@@ -9,8 +9,9 @@ from rawspider.errors import FetchError, InvalidURL
 from rawspider.messages import Request
 from rawspider.url import URL, percent_decode, resolve
 from rawspider.wire.connection import Connection
+from rawspider.wire.dns import reach_of
 from rawspider.wire.http11 import Reply
-from rawspider.wire.request import encode_head
+from rawspider.wire.request import encode_head, proxy_login
 
 _DEFAULT_PORTS = {"http": 1080, "https": 443, "socks5": 1080, "socks5h": 1080}  # As in curl.
 _SOCKS_FAILURES = {
@@ -28,6 +29,8 @@ class Proxy:
         self.scheme = scheme.lower() or "http"
         if self.scheme not in _DEFAULT_PORTS:
             raise ValueError(f"a proxy's scheme must be one of {', '.join(_DEFAULT_PORTS)}")
+        if not set("/\\?#").isdisjoint(rest.rpartition("@")[0]):  # It would be taken for a host.
+            raise ValueError("in a proxy's user name or password, percent-encode / \\ ? and #")
         try:
             url = URL(resolve(f"http://{rest}"))
         except InvalidURL:  # Not quoted, because it may hold a password.
@@ -64,20 +67,30 @@ class Proxies:
 
 
 def _exempts(pattern: str, url: URL) -> bool:
-    with suppress(ValueError):
-        network = ipaddress.ip_network(pattern.strip("[]"), strict=False)
-        return ipaddress.ip_address(url.hostname) in network
+    if pattern == "*":
+        return True
+    if reach_of(url.hostname) is not None:  # An address has networks above it, not domains.
+        with suppress(ValueError):
+            network = ipaddress.ip_network(pattern.strip("[]"), strict=False)
+            return ipaddress.ip_address(url.hostname) in network
+        return pattern == f"{url.host}:{url.port}"
     domain = "." + pattern.lstrip("*").strip(".")
     host = "." + url.host.removesuffix(".")
-    return pattern == "*" or host.endswith(domain) or f"{host}:{url.port}".endswith(domain)
+    return host.endswith(domain) or f"{host}:{url.port}".endswith(domain)
 
 
-async def http_tunnel(connection: Connection, proxy: Proxy, url: URL) -> None:
+async def http_tunnel(connection: Connection, proxy: Proxy, request: Request) -> None:
+    url = request.url
     target = f"{url.host}:{url.port}"
-    connection.send(encode_head("CONNECT", target, [("Host", target), *proxy.fields]), "tunnel")
-    response = await Reply(connection, Request(url, "CONNECT")).read_head("tunnel")
-    if response.status == 407:
-        raise proxy.refusal("refused the password" if proxy.fields else "needs a password")
+    login = proxy_login(request, proxy.fields)
+    connection.send(encode_head("CONNECT", target, [("Host", target), *login]), "tunnel")
+    try:
+        response = await Reply(connection, Request(url, "CONNECT")).read_head("tunnel")
+    except FetchError as error:
+        kind = "proxy" if error.kind in ("protocol", "too_large") else error.kind
+        raise FetchError(kind, proxy.refusal(f"opened no tunnel: {error}").message) from None
+    if response.status in (401, 407):  # tinyproxy gives 401 for a wrong password.
+        raise proxy.refusal("refused the password" if login else "needs a password")
     if response.status >= 300:
         raise proxy.refusal(f"answered CONNECT with {response.status} {response.reason[:80]}")
     if connection.surplus:

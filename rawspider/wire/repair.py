@@ -75,17 +75,25 @@ def find_end(buffer: bytearray, searched: int) -> int | None:
     return blank.end() if blank else None
 
 
-def lacks_only_blank_line(head: bytes) -> bool:
-    """Whether a head that ended with the connection is known to have lost no body."""
+def unfinished(head: bytes, notes: list[str]) -> bytes:
+    """Accept a head that ended with the connection, if it is known to have lost no body."""
     no_body = (
-        rb"(?i)\AHTTP/\S++ (?:[23]04 |30[12378] (?s:.*)\nlocation:)|\ncontent-length: *+0\r?\n"
+        rb"(?i)\AHTTP/\S++ (?:[23]04\s|30[12378](?=\s)(?s:.*)\nlocation:)"
+        rb"|\ncontent-length: *+0\r?\n"
     )
-    return (
-        head.endswith(b"\n") and _start_of_status_line(head) >= 0 and bool(re.search(no_body, head))
-    )
+    if _start_of_status_line(head) < 0:
+        if not b"HTTP".startswith(head.strip().upper()):
+            raise _refuse("the reply is not HTTP; it begins", head)
+    elif head.endswith(b"\n") and re.search(no_body, head):
+        note(notes, "unfinished_head")
+        return head
+    problem = f"the server closed the connection {len(head):,} bytes into the head"
+    raise FetchError("truncated", problem)
 
 
 def repair_head(head: bytes, notes: list[str]) -> Repaired:
+    if CLEAN_HEAD.fullmatch(head):  # It only came in several reads.
+        return Repaired(head, [])
     if start := _start_of_status_line(head):
         note(notes, "junk_before_status")
     status_line, *lines = split_lines(head[start:], notes)
@@ -97,7 +105,7 @@ def repair_head(head: bytes, notes: list[str]) -> Repaired:
 def split_lines(block: bytes, notes: list[str]) -> list[bytes]:
     """The lines of a head or of trailers, with no control character that could end one."""
     if b"\0" in block:
-        raise FetchError("protocol", "the head of the reply holds a NUL byte")
+        raise FetchError("protocol", "the header fields of the reply hold a NUL byte")
     if block.count(b"\n") != block.count(b"\r\n"):
         note(notes, "bare_lf")
     if block.count(b"\r") != block.count(b"\r\n"):
@@ -160,17 +168,22 @@ def _repair_framing(fields: list[Field], notes: list[str]) -> tuple[list[Field],
     if codings and codings != ["chunked"]:
         note(notes, "odd_transfer_encoding")
     layers = [coding for coding in codings if coding in _CODINGS]
-    fields = without_framing(fields)
 
+    name, value = b"", None
     if "chunked" in codings:
         if any(coding in _CODINGS for coding in codings[codings.index("chunked") :]):
             raise _refuse("chunked is not the last transfer coding", ", ".join(codings).encode())
         if lengths:
             note(notes, "length_with_chunked")
-        fields.append((b"Transfer-Encoding", b"chunked"))
-    elif lengths and not layers and (length := _one_length(lengths, notes)):
-        fields.append((b"Content-Length", length))
-    return fields, layers
+        name, value = b"transfer-encoding", b"chunked"
+    elif lengths and not layers:
+        name, value = b"content-length", _one_length(lengths, notes)
+    if value is None:
+        return without_framing(fields), layers
+    # The field that counts keeps its place and its spelling.
+    at = [other.lower() for other, _ in fields].index(name)
+    kept = fields[at][0], value
+    return [*without_framing(fields[:at]), kept, *without_framing(fields[at:])], layers
 
 
 def _one_length(lengths: list[bytes], notes: list[str]) -> bytes | None:

@@ -19,7 +19,7 @@ class TCPStream:
     That way a server that answers before it has read a large upload is heard.
     """
 
-    __slots__ = ("waiter", "address", "backlog", "_loop", "_socket")
+    __slots__ = ("waiter", "address", "backlog", "_loop", "_socket", "_failure")
     buffered = False  # Whatever there is to read, the selector knows of it.
     ended_cleanly = True  # A FIN is all the confirmation that plain TCP has.
 
@@ -29,6 +29,7 @@ class TCPStream:
         self.backlog: deque[memoryview] = deque()
         self._loop = loop
         self._socket = sock
+        self._failure: OSError | None = None
         loop.watch(sock, READ, self.waiter)
 
     def write(self, data: bytes) -> None:
@@ -42,8 +43,11 @@ class TCPStream:
             return self._socket.send(data)
         except BlockingIOError:
             return 0
-        except OSError:
-            return len(data)  # The next read will tell, after any reply that came first.
+        except BrokenPipeError:
+            return len(data)  # The peer has closed. A read will tell, after any reply.
+        except OSError as error:
+            self._failure = error  # The system tells a reset once. To a read it now looks like FIN.
+            return len(data)
 
     def _flush(self) -> None:
         while self.backlog:
@@ -59,9 +63,12 @@ class TCPStream:
             self._flush()
         buffer = self._loop.buffer
         try:
-            return buffer[: self._socket.recv_into(buffer)].tobytes()
+            size = self._socket.recv_into(buffer)
         except BlockingIOError:
             return None
+        if not size and self._failure:
+            raise self._failure
+        return buffer[:size].tobytes()
 
     def close(self) -> None:
         self.waiter.unattended = None
@@ -72,11 +79,11 @@ class TCPStream:
 async def connect(
     loop: Loop, addresses: Sequence[str], port: int, deadline: float, tell: Callable[..., object]
 ) -> TCPStream:
-    """Race the addresses, each starting a little after the last. Raises the last OSError."""
+    """Race the addresses, each starting a little after the last. Raises OSError if all fail."""
     untried = deque(_alternate_families(addresses))
     racing: dict[socket.socket, str] = {}
     waiter = Waiter()
-    failure = OSError()
+    failure: OSError | None = None
     next_start = loop.now
     try:
         while untried or racing:
@@ -86,8 +93,11 @@ async def connect(
                 try:
                     sock = _begin(address, port)
                 except OSError as error:
-                    failure = error
                     tell("connect_failed", address=address, port=port, error=error.strerror)
+                    if out_of_descriptors(error) and not racing:
+                        raise
+                    # An address that we cannot even try, such as IPv6 on IPv4, says the least.
+                    failure = failure or error
                     continue
                 racing[sock] = address
                 loop.watch(sock, WRITE, waiter)
@@ -108,6 +118,7 @@ async def connect(
                     del racing[sock]
                     tell("connected", address=address, port=port, local_port=sock.getsockname()[1])
                     return TCPStream(loop, sock, address)
+        assert failure is not None
         raise failure
     finally:
         for sock in racing:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from rawspider.errors import FetchError
+from rawspider.wire.tcp import out_of_descriptors
 
 if TYPE_CHECKING:
     from rawspider.wire.connection import Stream
@@ -45,6 +46,8 @@ class TLSClient:
             problem = _reason(error) if error.reason else "expected a certificate and key in PEM"
             raise ValueError(f"cannot use {path} for TLS: {problem}") from None
         except OSError as error:
+            if out_of_descriptors(error):
+                raise
             raise ValueError(f"cannot use {path} for TLS: {error.strerror}") from None
         # A resumed session skips the check of the host name, so the name is part of the key.
         self.sessions: OrderedDict[tuple[str, int], ssl.SSLSession] = OrderedDict()
@@ -69,7 +72,6 @@ def _reason(error: ssl.SSLError) -> str:
 
 class TLSStream:
     def __init__(self, client: TLSClient, inner: Stream, host: str, port: int) -> None:
-        self.buffered = False  # Whether `read` has news that the socket will not announce.
         self.ended_cleanly = False  # Whether close_notify came, proving that nothing was cut off.
         self._inner = inner
         self._sessions = client.sessions
@@ -104,8 +106,15 @@ class TLSStream:
             raise self._error(error) from None
         finally:
             self._flush()
-        self.buffered = bool(self._incoming.pending)
         return True
+
+    @property
+    def buffered(self) -> bool:
+        """Whether `read` has news that the socket will not announce."""
+        return self._has_news() or self._inner.buffered
+
+    def _has_news(self) -> bool:
+        return bool(self._incoming.pending or self.ended_cleanly or self._failure)
 
     def _error(self, error: ssl.SSLError) -> FetchError:
         problem = _reason(error)
@@ -125,21 +134,19 @@ class TLSStream:
     def read(self) -> bytes | None:
         """As `TCPStream.read`. Bytes on the socket may be half a record, or a session ticket."""
         received = None
-        if not self.buffered and (received := self._inner.read()):
+        if not self._has_news() and (received := self._inner.read()):
             self._incoming.write(received)
         if data := self._decrypt():
             self._save_session()
-            self.buffered = self.ended_cleanly or bool(self._failure) or self._inner.buffered
             return data
         if self._failure:
             raise self._failure
-        self.buffered = self._inner.buffered
         return b"" if self.ended_cleanly or received == b"" else None
 
     def _decrypt(self) -> bytes:
         records = []
         try:
-            while self._incoming.pending:
+            while self._incoming.pending and not self._failure:
                 if not (record := self._tls.read(RECORD)):
                     self.ended_cleanly = True
                     break
@@ -149,7 +156,7 @@ class TLSStream:
         except ssl.SSLZeroReturnError:
             self.ended_cleanly = True
         except ssl.SSLError as error:
-            self._failure = self._failure or self._error(error)
+            self._failure = self._error(error)
         self._flush()
         return b"".join(records)
 
