@@ -16,7 +16,7 @@ _SHAPE_THE_REQUEST = {
 }  # fmt: skip
 
 
-def typed_bytes(options: Arguments, repeat: int | None, quiet: bool) -> bytes | None:
+def typed_bytes(options: Arguments, repeat: int | None) -> bytes | None:
     """Take `--raw` and `--crlf` out of the options, and give the bytes that they mean."""
     name, crlf = options.pop("raw", None), options.pop("crlf", False)
     if name is None:
@@ -35,7 +35,7 @@ def typed_bytes(options: Arguments, repeat: int | None, quiet: bool) -> bytes | 
         data = re.sub(rb"\r*+\n|\r", b"\r\n", data.removeprefix(codecs.BOM_UTF8))
     if not data:
         raise UsageError(f"{name} is empty: it should hold a request")
-    for hint in () if quiet else dict.fromkeys(_hints(data)):
+    for hint in dict.fromkeys(_hints(data)):
         tell(f"hint: {hint}")
     return data
 

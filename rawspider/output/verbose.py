@@ -178,6 +178,7 @@ class Narrator(Output):
         if not (error := event.details["error"]):
             self._explain(phrases.finished(event.details))
         elif event.details.get("again"):
+            self._story(event).notes = story.notes
             self._explain("sending the request again, on a new connection")
         elif error["kind"] == "cancelled":
             self._explain(f"stopped: {error['message']}")

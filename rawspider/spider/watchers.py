@@ -29,7 +29,8 @@ class Watchers:
         if options.verbose:
             from rawspider.output.verbose import Narrator
 
-            add(Narrator(Sink(sys.stderr), options.verbose, self._mask.text if self._mask else str))
+            mask = self._mask.text if self._mask else str
+            add(Narrator(Sink(sys.stderr), options.verbose, mask))
         if options.trace:
             from rawspider.output.trace import Trace
 

@@ -3,14 +3,15 @@
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
-from time import monotonic
+from contextlib import suppress
+from copy import copy
 from typing import NamedTuple
 
 from rawspider.errors import FetchError
-from rawspider.messages import End, Request, Timings
+from rawspider.messages import Request
 from rawspider.wire.connection import Connection
-from rawspider.wire.dial import Dial
 from rawspider.wire.downloader import SocketDownloader
+from rawspider.wire.exchange import Exchange
 from rawspider.wire.http11 import Reply
 
 # A server that reads the bytes otherwise than we do sends a reply or two more, never this many.
@@ -75,6 +76,42 @@ def _skip_chunks(data: bytes, at: int) -> int:
     return min(at, len(data))
 
 
+class _Turn(Exchange):
+    """An exchange whose request is written, and whose connection is closed, by someone else."""
+
+    __slots__ = ()
+
+    async def connect(self) -> Connection:
+        request, proxies = self._request, self._network.settings.proxies
+        self._stale = True  # That rules out the kept connections.
+        try:
+            connection = await self._find_connection()
+        finally:
+            self._stale = False
+        # A proxy would rewrite what it read, so ask it for a tunnel for plain HTTP too.
+        if proxies and connection.proxy_fields is not None:
+            from rawspider.wire.proxy import http_tunnel
+
+            proxy = proxies.choose(request.url)
+            assert proxy is not None
+            try:
+                await http_tunnel(connection, proxy, request)
+            except OSError:
+                raise proxy.refusal("did not answer CONNECT") from None
+        return connection
+
+    def take(self, connection: Connection) -> Reply:
+        connection.request, self._connection = self._request, connection
+        self._reply = self._reply or Reply(connection, self._request)
+        return self._reply
+
+    async def read(self, connection: Connection) -> None:
+        reply = self.take(connection)
+        if connection.ended_by and not connection.surplus:
+            raise FetchError("empty_reply", "the server closed the connection without replying")
+        await self._receive(connection, reply)
+
+
 class Conversation:
     """One connection of its own: write everything, then read until a close or a silence.
 
@@ -89,75 +126,50 @@ class Conversation:
         expect: Callable[[Typed | None], Request],
         quiet: float,
     ) -> None:
+        network = downloader._network or downloader._open()
+        self._network = network._replace(settings=copy(network.settings))
+        self._network.settings.timeout = quiet
         self.is_over = False
-        self._network = downloader._network or downloader._open()
         self._tasks = downloader._tasks
         self._typed = typed
         self._expect = expect
-        self._quiet = quiet
-        self._waiting: deque[Request] = deque()  # For their replies, in order (section 9.3.2).
-        self._reply: Reply | None = None
-        self._began = monotonic()
-        self._spent = dict.fromkeys(("dns", "connect", "tls"), 0.0)
-        self._received = 0  # Bytes of the replies that have ended.
+        self._requests: list[Request] = []
+        self._waiting: deque[_Turn] = deque()  # For their replies, in order (section 9.3.2).
         self._task = self._run()
 
     def start(self) -> None:
         self._network.loop.step(self._task)
 
-    def _await_reply_to(self, typed: Typed | None) -> None:
-        self._waiting.append(request := self._expect(typed))
-        self._tasks[request] = self._task  # So the downloader can cancel it, and all behind it.
+    def _await_reply_to(self, typed: Typed | None) -> Request:
+        self._requests.append(request := self._expect(typed))
+        self._waiting.append(_Turn(self._network, request))
+        self._tasks[request] = self._task  # To cancel one request is to cancel them all.
+        return request
 
     async def _run(self) -> None:
-        pool, connection = self._network.pool, None
         for typed in self._typed:
             self._await_reply_to(typed)
-        first = self._waiting[0]
-        self._tasks[lingering := Request(first.url)] = self._task
+        first, connection = self._waiting[0], None
         try:
-            while not (connection := pool.new(first.url.origin)):
-                await pool.vacancy()
-            await self._open(connection, first)
+            connection = await first.connect()
             self._write(connection)
             reason = await self._read_all(connection)
         except FetchError as error:
             reason = error.message
-            if self._reply:
-                self._end(connection, error)
-                error = FetchError(error.kind, f"no reply, for an earlier one failed: {reason}")
-            while self._waiting:
-                self._end(connection, error)
+            for number, turn in enumerate(self._waiting):
+                if connection:
+                    turn.take(connection)
+                behind = FetchError(error.kind, f"no reply, for an earlier one failed: {reason}")
+                turn._end(behind if number and connection else error)
         finally:
-            del self._tasks[lingering]
+            for request in self._requests:
+                del self._tasks[request]
             self.is_over = True
-        if connection:
-            connection.request = None
-            pool.discard(connection, reason)
-
-    async def _open(self, connection: Connection, request: Request) -> None:
-        loop, resolver, _, settings, _ = self._network
-        dial = Dial(loop, resolver, settings, connection)
-        self._spent = dial.spent
-        try:
-            await dial.open(request)
-            # A proxy would rewrite what it read, so ask it for a tunnel for plain HTTP too.
-            proxy = settings.proxies and settings.proxies.choose(request.url)
-            if proxy and connection.proxy_fields is not None:
-                from rawspider.wire.proxy import http_tunnel
-
-                await http_tunnel(connection, proxy, request)
-        except OSError as error:
-            raise FetchError(
-                "connect", f"cannot connect: {error.strerror or 'timed out'}"
-            ) from None
-        connection.silence = self._quiet
-        connection.deadline = loop.now + settings.page_timeout
-        self._received = connection.received
+        first._release(reason)
 
     def _write(self, connection: Connection) -> None:
         """The events go request by request, but the bytes in one write, as they were given."""
-        for ahead, (typed, request) in enumerate(zip(self._typed, self._waiting, strict=True)):
+        for ahead, (typed, request) in enumerate(zip(self._typed, self._requests, strict=True)):
             connection.request = request
             url = str(request.url)
             connection.tell("request", method=request.method, url=url, reused=0, ahead=ahead)
@@ -168,72 +180,27 @@ class Conversation:
 
     async def _read_all(self, connection: Connection) -> str:
         """Returns why there is no more to read."""
-        while self._waiting:
-            await self._read(connection)
-        for _ in range(MAX_UNASKED):
-            connection.request = None
-            try:
-                if not connection.ended_by:
-                    connection.surplus = connection.surplus or await connection.read()
-            except OSError:  # A timeout is one too.
-                if not connection.ended_by:
-                    return self._why_quiet(connection)
-            if not connection.surplus:
-                return "it had no more to say"
-            if not b"HTTP/".startswith(connection.surplus[:5]):
-                return "the server sent bytes that are no reply"
-            self._await_reply_to(None)
-            connection.request = request = self._waiting[0]
+        while True:
+            while self._waiting:
+                await self._waiting[0].read(connection)
+                self._waiting.popleft()._end(None)
+            if reason := await self._linger(connection):
+                return reason
+            connection.request = request = self._await_reply_to(None)
             connection.tell("request", method="GET", url=str(request.url), reused=0, unasked=True)
-            await self._read(connection)
-        return f"the server sent {MAX_UNASKED} replies that nothing asked for"
 
-    async def _read(self, connection: Connection) -> None:
-        report = self._network.report
-        connection.request = request = self._waiting[0]
-        if connection.ended_by and not connection.surplus:
-            raise FetchError("empty_reply", "the server closed the connection without replying")
-        reply = self._reply = Reply(connection, request)
-        try:
-            response = await reply.read_head()
-            length = reply.length if reply.framing == "length" else None
-            connection.tell("head", status=response.status, framing=reply.framing, length=length)
-            report((request, response))
-            await reply.read_body(report)
-        except TimeoutError:
-            problem = f"{self._why_quiet(connection)} {reply.progress()}"
-            raise FetchError("timeout", problem) from None
-        except OSError:
-            problem = f"the server reset the connection {reply.progress()}"
-            raise FetchError("reset", problem) from None
-        connection.finish_reply()
-        self._end(connection, None)
-
-    def _why_quiet(self, connection: Connection) -> str:
-        if self._network.loop.now >= connection.deadline:
-            return f"gave up at the limit of {self._network.settings.page_timeout:g} s"
-        return f"the server was silent for {self._quiet:g} s"
-
-    def _end(self, connection: Connection | None, error: FetchError | None) -> None:
-        request, reply = self._waiting.popleft(), self._reply
-        del self._tasks[request]
-        waited = reply.first_byte - self._began if reply and reply.first_byte else 0.0
-        timings = Timings(**self._spent, first_byte=waited, total=monotonic() - self._began)
-        end = End(error, reply.notes if reply else (), timings)
-        if connection:
-            received, self._received = connection.received - self._received, connection.received
-            trailers = reply.trailers if reply else ()
-            end = end._replace(connection=connection.number, received=received, trailers=trailers)
-            connection.request = request
-            for name in end.notes:
-                connection.tell("note", name=name)
-            connection.tell(
-                "end",
-                error=error and {"kind": error.kind, "message": error.message},
-                received=received,
-                body=reply.size if reply else 0,
-                timings=timings._asdict(),
-                again=False,
-            )
-        self._reply, self._spent = None, dict.fromkeys(self._spent, 0.0)
-        self._network.report((request, end))
+    async def _linger(self, connection: Connection) -> str | None:
+        """Wait for what follows the last reply. Returns why to stop, unless another begins."""
+        connection.request, settings = None, self._network.settings
+        with suppress(OSError):  # A reset or a silence: `ended_by` tells which.
+            if not (connection.surplus or connection.ended_by):
+                connection.surplus = await connection.read()
+        if not b"HTTP/".startswith(connection.surplus[:5]):
+            return "the server sent bytes that are no reply"
+        if len(self._requests) - len(self._typed) >= MAX_UNASKED:
+            return f"the server sent {MAX_UNASKED} replies that nothing asked for"
+        if connection.surplus:
+            return None
+        if connection.ended_by:
+            return "it had no more to say"
+        return f"the server was silent for {min(settings.timeout, settings.page_timeout):g} s"
