@@ -23,6 +23,7 @@ MAX_PATH = 200  # UTF-16 units. Windows allows 259, and the user's folder needs 
 MAX_SEGMENT = 160  # Bytes. File systems allow 255, and the marks need some of them.
 _MAX_READABLE = 40  # Characters before a digest, of up to four bytes each.
 
+_ONE_IF_CAPITAL = bytes(b"01"[chr(byte).isupper()] for byte in range(256))
 _EXTENSION = re.compile(r"\.(?:[a-z][a-z0-9]{0,7}|[0-9][a-z][a-z0-9]?)\Z", re.I | re.A)
 _ORIGIN = re.compile(r"(https?)://([\w-][\w.-]{0,62}(?<!\.)|\[[0-9a-f:]+\])(?::([0-9]+))?", re.A)
 _UNSAFE = re.compile(
@@ -139,9 +140,9 @@ def _is_exact(segment: str, text: str) -> bool:
 
 def _capitals(text: str) -> int | None:
     """A bit for each capital letter. None if more than that is lost where case and form are."""
+    if text.isascii():
+        return int(text.encode().translate(_ONE_IF_CAPITAL)[::-1], 2)
     folded = text.upper().casefold()
-    if text.isascii() and folded == text:
-        return 0
     if len(folded) != len(text) or not (
         is_normalized("NFC", text) and is_normalized("NFC", folded)
     ):
