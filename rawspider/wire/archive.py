@@ -72,14 +72,20 @@ class Archive:
 
     def pieces(self, capture: Capture) -> Generator[bytes]:
         """The bytes that the server sent. If the attempt failed after them, so does this."""
+        first = last = b""
         try:
             for block in capture.blocks:
-                yield from self._file.read(block)
+                for last in self._file.read(block):
+                    first = first or last
+                    yield last
         except OSError as error:
             problem = f"cannot read {self._file.path}: {error.strerror or error}"
             raise FetchError("not_archived", problem) from None
         if capture.error:
             raise FetchError(capture.error.kind, capture.error.message)
+        # Wget stores one line after the last chunk. If that is a trailer, the blank line is lost.
+        if _chunked(first) and re.search(rb"\n0\r\n[-\w]++:.*\n\Z", last[-4096:]):
+            yield b"\r\n"
 
     def _gather(self) -> list[Capture]:
         """The records of one attempt name each other in WARC-Concurrent-To, in either order."""
@@ -198,4 +204,6 @@ def _status(head: bytes) -> bytes:
 
 
 def _chunked(head: bytes) -> bool:
-    return bool(re.search(rb"(?i)\ntransfer-encoding:.*chunked", head))
+    return bool(
+        re.search(rb"(?i)\ntransfer-encoding:.{0,99}chunked", head.partition(b"\r\n\r\n")[0])
+    )
