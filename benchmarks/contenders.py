@@ -72,6 +72,10 @@ def rawspider_crawl(*flags: str) -> Command:
     return command
 
 
+def api_crawl(transport: str, *needs: str) -> Command:
+    return lambda job: [*python("api_crawler", *needs), transport, *job.arguments]
+
+
 def peer_crawl(executable: Callable[[], list[str]]) -> Command:
     return lambda job: [*executable(), *job.arguments, ",".join(skipped_extensions())]
 
@@ -120,8 +124,9 @@ def tokenizer(name: str) -> Contender:
 
 # Crawling.
 RAWSPIDER = Contender("rawspider", "rawspider", rawspider_crawl())
-API = Contender(
-    "rawspider-api", "rawspider, Python API", lambda job: [*python("api_crawler"), *job.arguments]
+API = Contender("rawspider-api", "rawspider, Python API", api_crawl("sockets"))
+OVER_LIBCURL = Contender(
+    "rawspider-libcurl", "rawspider on libcurl", api_crawl("libcurl", "pycurl")
 )
 PIPELINING = Contender(
     "rawspider-pipelining", "rawspider --pipelining 8", rawspider_crawl("--pipelining", "8")

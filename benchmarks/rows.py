@@ -16,7 +16,7 @@ from benchmarks.targets import Memory, Speed, Target, Time
 from benchmarks.tools import NotInstalled, cores
 
 LIBCURL_PEERS = ("libcurl", "pycurl")
-QUICK_CRAWLERS = (c.RAWSPIDER, c.API, c.LIBCURL, c.PYCURL, c.WGET2)
+QUICK_CRAWLERS = (c.RAWSPIDER, c.API, c.OVER_LIBCURL, c.LIBCURL, c.PYCURL, c.WGET2)
 CRAWLERS = (*QUICK_CRAWLERS, c.SCRAPY, c.SCRAPY_TUNED)
 
 

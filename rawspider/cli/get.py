@@ -116,17 +116,10 @@ def run(options: Arguments) -> int:
             if page.notes and not (quiet or narrated):
                 tell(f"{page.url}: note: {', '.join(page.notes)}")
             if page.error:
-                status = complain(f"{page.url}: {_masked(page.error.message, spider)}", 1)
+                status = complain(f"{page.url}: {page.error}", 1)
             elif fail and page.broken:
                 status = complain(f"{page.url}: the server answered {page.status}", 1)
     return status
-
-
-def _masked(message: str, spider: Spider) -> str:
-    from rawspider.output.mask import Mask
-
-    mask = Mask(name for name, _ in spider.options.headers)
-    return message if spider.options.keep_secrets else mask.text(message)
 
 
 def _fetch_each(

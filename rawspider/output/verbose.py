@@ -3,8 +3,6 @@
 A line starts with its connection and a mark: `>` sent, `<` received, `*` explained, `!` amiss.
 """
 
-from collections.abc import Callable
-
 from rawspider.messages import Request, WireEvent
 from rawspider.output import Output, phrases
 from rawspider.output.phrases import counted
@@ -36,12 +34,9 @@ class _Story:
 
 
 class Narrator(Output):
-    """`mask` takes the secrets out of a page's error, which unlike an event arrives whole."""
-
-    def __init__(self, sink: Sink, level: int, mask: Callable[[str], str] = str) -> None:
+    def __init__(self, sink: Sink, level: int) -> None:
         self._sink = sink
         self._every_byte = level > 1
-        self._mask = mask
         self._paint = Paint(sink.is_terminal)
         self._stories: dict[Request | None, _Story] = {}
         self._ended: dict[Request | None, _Story] = {}
@@ -106,7 +101,7 @@ class Narrator(Output):
             if name not in story.notes:
                 self._warn(f"{phrases.noted(name)} [{page.url}]")
         if page.error and not story.failed:
-            self._warn(f"{page.error.kind}: {self._mask(page.error.message)} [{page.url}]", "red")
+            self._warn(f"{page.error.kind}: {page.error} [{page.url}]", "red")
 
     def flush(self) -> None:
         self._sink.flush()

@@ -35,7 +35,7 @@ class Plan:
 class Fetch:
     __slots__ = (
         "entry", "page", "end", "again", "wait", "cookies_changed", "userinfo", "sitemap",
-        "_plan", "_body", "_scan", "_draft", "_copy", "_poured",
+        "_plan", "_body", "_pieces", "_scan", "_draft", "_copy", "_poured",
     )  # fmt: skip
 
     def __init__(self, plan: Plan, entry: Entry, attempts: int) -> None:
@@ -52,6 +52,7 @@ class Fetch:
         self.sitemap: Sitemap | None = None
         self._plan = plan
         self._body: Body | None = None  # None while, or once, no body is wanted.
+        self._pieces: list[bytes | bytearray] = []
         self._scan: LinkScan | SitemapScan | None = None
         self._draft: Draft | None = None
         self._copy: Copy | None = None  # The saved body that a 304 would stand for.
@@ -94,11 +95,10 @@ class Fetch:
     def _open_body(self, response: Response) -> None:
         page, plan, role = self.page, self._plan, self.entry.role
         options = plan.options
-        pieces: list[bytes | bytearray] = []
-        page._pieces = pieces
+        page._pieces = self._pieces = []
         if role == "robots":
             self._body = Body(response, robots.MAX_SIZE, page.notes)
-            self._body.consumers.append(pieces.append)
+            self._body.consumers.append(self._keep)
             return
 
         final = not self.again and not (page.location and options.follow_redirects)
@@ -106,11 +106,17 @@ class Fetch:
         draft = plan.folder.draft(response) if plan.folder else None
         body = Body(response, size_limit(options, pouring or draft is not None), page.notes)
         body.refuse_if_announced_too_large(response)
-        body.consumers.append(draft.write if draft else self._pour if pouring else pieces.append)
+        body.consumers.append(draft.write if draft else self._pour if pouring else self._keep)
         if 200 <= response.status < 300 and (scan := scan_for(page, options, plan.identity.agent)):
             self._scan = scan
             body.consumers.append(scan.feed)
         self._body, self._draft = body, draft
+
+    def _keep(self, piece: bytes | bytearray) -> None:
+        # An object for each read would make a one-byte drip weigh fifty times its size.
+        if self._pieces and len(self._pieces[-1]) < 1024:
+            piece = self._pieces.pop() + piece
+        self._pieces.append(piece)
 
     def _pour(self, piece: bytes | bytearray) -> None:
         assert self._plan.into is not None
@@ -134,7 +140,8 @@ class Fetch:
         page.timings, page.connection, page.trailers = end.timings, end.connection, end.trailers
         if end.notes:
             page.notes[:0] = end.notes
-        if body or page.response is None:  # Else we ended it ourselves, and know why.
+        # Without a body we ended it ourselves and know why, unless the reply was not ours at all.
+        if body or page.response is None or (end.error and end.error.kind == "unanswered"):
             page.error = end.error
         if body:
             try:
@@ -144,6 +151,8 @@ class Fetch:
             page.size = body.size
         if page.error and not self._poured:
             self.again |= self._may_retry(page.error.kind, end.sent)
+        elif page.error and page.error.kind == "unanswered":  # It cannot be asked for again.
+            page.error = FetchError("protocol", page.error.message)
 
         if self._draft:
             self._save(self._draft)
@@ -152,7 +161,20 @@ class Fetch:
         if self._scan and not self.again:
             self.sitemap = self._scan.close()
         self._body = self._scan = self._draft = None
+        if page.error or (page.location and "@" in page.location):
+            self._mask_secrets()
         self._plan.done(self)
+
+    def _mask_secrets(self) -> None:
+        """A message may quote a line of the head, and a redirect out of HTTP keeps its userinfo."""
+        from rawspider.output.mask import Mask
+
+        page, options = self.page, self._plan.options
+        if not options.keep_secrets:
+            mask = Mask(name for name, _ in options.headers).text
+            page.error = page.error and FetchError(page.error.kind, mask(page.error.message))
+            if page.location and not page.location.startswith(("http://", "https://")):
+                page.location = mask(page.location)
 
     def _save(self, draft: Draft) -> None:
         page = self.page

@@ -29,8 +29,7 @@ class Watchers:
         if options.verbose:
             from rawspider.output.verbose import Narrator
 
-            mask = self._mask.text if self._mask else str
-            add(Narrator(Sink(sys.stderr), options.verbose, mask))
+            add(Narrator(Sink(sys.stderr), options.verbose))
         if options.trace:
             from rawspider.output.trace import Trace
 

@@ -36,6 +36,7 @@ class Connection:
         self.proxy_fields: list[tuple[str, str]] | None = None  # Set if a proxy reads our requests.
         self.is_open = False
         self.served = 0  # Whole replies so far.
+        self.proven = False  # Its last reply was faultless HTTP/1.1, from the origin itself.
         self.received = 0  # Bytes handed to readers so far.
         self.surplus = b""  # Bytes that were read, but belong to whatever comes next.
         self.ended_by: str | None = None  # How the server closed it: "fin" or "reset".

@@ -11,6 +11,10 @@ from rawspider.wire.pool import Pool
 from rawspider.wire.settings import Settings
 
 
+def cancellation() -> FetchError:
+    return FetchError("cancelled", "we did not want the rest")
+
+
 class SocketDownloader:
     """See `Downloader`. It holds no socket until it is used, and none after `close`."""
 
@@ -50,7 +54,7 @@ class SocketDownloader:
 
     def cancel(self, request: Request) -> None:
         if self._network and (task := self._tasks.get(request)):
-            self._network.loop.step(task, FetchError("cancelled", "we did not want the rest"))
+            self._network.loop.step(task, cancellation())
 
     def wake(self) -> None:
         if network := self._network:

@@ -57,6 +57,7 @@ class Exchange:
             raise
         else:
             why_close = self._why_close(connection, reply)
+            connection.proven = reply.is_faultless() and connection.proxy_fields is None
             self._end(None)
             self._release(why_close)
 

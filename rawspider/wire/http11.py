@@ -164,6 +164,9 @@ class Reply:
             return f"after {self.size:,} of {self.length:,} bytes of the body"
         return f"after {self.size:,} bytes of the body"
 
+    def is_faultless(self) -> bool:
+        return not self.notes and self.response is not None and self.response.version == "1.1"
+
     def why_close(self) -> str | None:
         """Why the connection cannot carry another request (section 9.3), if it cannot."""
         assert self.response is not None

@@ -59,6 +59,9 @@ class Pool:
                 return connection
         return None
 
+    def holds_proven(self, origin: str) -> bool:
+        return any(connection.proven for connection in self._idle_at.get(origin, ()))
+
     def new(self, origin: str) -> Connection | None:
         """A connection to be opened, or None if there is no descriptor for one."""
         if len(self._all) >= self._budget and self._loop.now >= self._next_count:

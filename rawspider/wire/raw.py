@@ -11,8 +11,7 @@ from rawspider.errors import FetchError
 from rawspider.messages import Request
 from rawspider.wire.connection import Connection
 from rawspider.wire.downloader import SocketDownloader
-from rawspider.wire.exchange import Exchange
-from rawspider.wire.http11 import Reply
+from rawspider.wire.pipeline import Turn
 
 # A server that reads the bytes otherwise than we do sends a reply or two more, never this many.
 MAX_UNASKED = 32
@@ -76,8 +75,8 @@ def _skip_chunks(data: bytes, at: int) -> int:
     return min(at, len(data))
 
 
-class _Turn(Exchange):
-    """An exchange whose request is written, and whose connection is closed, by someone else."""
+class _Turn(Turn):
+    """A turn that can also open the connection, which must be a new one."""
 
     __slots__ = ()
 
@@ -99,17 +98,6 @@ class _Turn(Exchange):
             except OSError:
                 raise proxy.refusal("did not answer CONNECT") from None
         return connection
-
-    def take(self, connection: Connection) -> Reply:
-        connection.request, self._connection = self._request, connection
-        self._reply = self._reply or Reply(connection, self._request)
-        return self._reply
-
-    async def read(self, connection: Connection) -> None:
-        reply = self.take(connection)
-        if connection.ended_by and not connection.surplus:
-            raise FetchError("empty_reply", "the server closed the connection without replying")
-        await self._receive(connection, reply)
 
 
 class Conversation:
