@@ -65,6 +65,7 @@ def use_every_secret(serve, **options):
         "/trailer": CHUNKED + b"0\r\nSet-Cookie: late=trailer-cookie-7\r\n\r\n",
         "*": "fine",
     }
+    options["referer"] = "http://bob:userinfo-6@a.test/"
     spider = Spider(headers={"X-Mine": "header-value-4"}, cookies="a=given-cookie-2", **options)
     spider.run(
         server.url.replace("//", "//ann:pass-word-1@"),

@@ -143,6 +143,22 @@ def test_a_resumed_crawl_supersedes_what_was_interrupted(serve, warc):
     assert get(server.url, replay=warc).body == b"whole"
 
 
+def test_a_pipelined_request_that_got_no_turn_is_not_an_attempt(warc):
+    """The spider asks again for as long as it is told so, and an archive never changes its mind."""
+    outcome = b"rawspider-error: unanswered the connection closed first\r\n"
+    with warc.open("wb") as file:
+        writer = WARCWriter(file, gzip=False)
+        for path, kind, data in (
+            ("a", "metadata", outcome),
+            ("a", "response", reply("A")),
+            ("b", "metadata", outcome),
+        ):
+            parts = f"http://a.test/{path}", kind, io.BytesIO(data), len(data)
+            writer.write_record(writer.create_warc_record(*parts))
+    a, b = get_all(["http://a.test/a", "http://a.test/b"], replay=warc)
+    assert (a.text, a.attempts, b.error.kind) == ("A", 1, "not_archived")
+
+
 def wget(tmp_path, *arguments):
     command = [program("wget"), "--no-config", "--no-proxy", "-q", "--waitretry=0", *arguments]
     subprocess.run(command, cwd=tmp_path, timeout=30)
@@ -250,6 +266,7 @@ def test_a_torn_tail_loses_only_its_last_record(small, warc, form):
         (lambda data: gzip.compress(b"PK\3\4"), "not a valid WARC file: expected WARC/1.1"),
         (lambda data: b"\x1f\x8b" + data, "not a valid WARC file: .*unknown compression"),
         (lambda data: data.replace(b"\r\n", b"\n"), "saved as text"),
+        (lambda data: data.replace(b"\r\n", b"\r"), r"found 'WARC/1.1\\rWARC-Type"),
         (lambda data: data.replace(b"Not found", b"Not here at all"), "damaged at record 3"),
         (
             lambda data: data.replace(b"Content-Length: ", b"Content-Length: -"),
@@ -303,3 +320,21 @@ def test_a_replay_can_be_watched_and_archived_again(serve, cli, warc, tmp_path):
     assert statuses == {url: one[0] for url, one in live.items()} | {server.url + "robots.txt": 200}
     assert "Early Hints" in (tmp_path / "a.html").read_text()
     assert crawl(server.url, replay=tmp_path / "b.warc", retries=0) == live
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [[reply("last", headers={"Connection": "close"}), HANG], reply("wrong") + reply(status=400)],
+    ids=["close", "shift"],
+)
+def test_a_pipelined_crawl_is_replayed(serve, warc, trouble):
+    """A reply too many disowns its whole batch, whose earlier replies are archived already."""
+    pages = {f"/{n}": reply(f"page {n}") for n in range(30)}
+    server, kinds = serve(pages | {"/": links(*pages), "/6": in_turn(trouble, "calm")}), set()
+
+    def watch(event):
+        kinds.add(event.event == "end" and (event.details["error"] or {}).get("kind"))
+
+    live = crawl(server.url, warc=warc, pipelining=4, per_host=1, on_wire=watch)
+    assert "unanswered" in kinds and len(live) == 31
+    assert crawl(server.url, replay=warc) == live

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import chain
 from math import inf
 from tempfile import SpooledTemporaryFile
 from typing import Any, NamedTuple
@@ -61,7 +62,10 @@ class Exchange:
         self.size = 0  # And without it.
         self.notes: list[str] = []
         self.error: FetchError | None = None
-        self.again = False  # The connection was dead, so the request went out on another.
+        self.again = False  # The connection failed it, so the request goes out on another.
+        self.second_try = False
+        self.pipelined = False
+        self.doubtful = False  # Its pipeline broke off later, so the reply may be another's.
         self._timings = Timings()
         self._first_send = self._last_send = self._first_byte = 0.0
         self._body = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
@@ -88,7 +92,7 @@ class Exchange:
             case "resolve" | "connect", _:
                 self.dialled = True
             case "request", _:
-                self.reused = details["reused"]
+                self.reused, self.pipelined = details["reused"], "ahead" in details
             case "head", _:
                 self.status, self.framing = details["status"], details["framing"]
             case "note", _:
@@ -99,8 +103,7 @@ class Exchange:
     def _end(self, details: dict[str, Any]) -> None:
         self._timings = Timings(**details["timings"])
         self.size, self.again = details["body"], details["again"]
-        if "stale_connection" not in self.notes or not self.dialled:
-            # Only a second try, whose total counts the first, has both that note and a dial.
+        if not self.second_try:  # Whose total counts the first try too.
             self.began = min(self.began, self.ended - self._timings.total)
         if error := details["error"]:
             self.error = FetchError(error["kind"], error["message"])
@@ -170,6 +173,7 @@ class ExchangeOutput(Output):
         self._sink = sink
         self._open: dict[Request, Exchange] = {}
         self._peers: dict[int, Peer] = {}
+        self._batches: dict[int, list[Exchange]] = {}  # By connection, until their last ends.
         self._cancelled: dict[str, Exchange] = {}  # By URL, until their pages say why.
 
     def write(self, exchange: Exchange) -> None:
@@ -207,13 +211,24 @@ class ExchangeOutput(Output):
                 self._peers.pop(number, None)
 
     def _end(self, exchange: Exchange) -> None:
+        number = exchange.connection
+        self._batches.setdefault(number, []).append(exchange)
+        if exchange.pipelined and any(other.connection == number for other in self._open.values()):
+            return
+        batch = self._batches[number]
+        while batch:
+            batch[0].doubtful = exchange.again and not batch[0].again
+            self._finish(batch.pop(0))
+        del self._batches[number]
+
+    def _finish(self, exchange: Exchange) -> None:
         self._release(exchange.url)
         if exchange.dialled and not exchange.sent_head:  # It never opened, so it will not close.
             self._peers.pop(exchange.connection, None)
-        if exchange.again:
+        if exchange.again and "stale_connection" in exchange.notes:
             # The notes belong to the reply, which the next attempt will get.
             successor = self._open[exchange.request] = Exchange(exchange.request, exchange.ended)
-            successor.notes, exchange.notes = exchange.notes, []
+            successor.second_try, successor.notes, exchange.notes = True, exchange.notes, []
         if exchange.error and exchange.error.kind == "cancelled":
             self._cancelled[exchange.url] = exchange
         else:
@@ -232,9 +247,10 @@ class ExchangeOutput(Output):
         self._release(url)
 
     def flush(self) -> None:
-        for url in list(self._cancelled):
-            self._release(url)
-        self._sink.flush()
+        with uninterrupted():
+            for url in list(self._cancelled):
+                self._release(url)
+            self._sink.flush()
 
     def close(self) -> None:
         with uninterrupted(), closing(self._sink):
@@ -246,5 +262,6 @@ class ExchangeOutput(Output):
                 self.flush()
                 self.write_ending()
             finally:
-                for exchange in *self._open.values(), *self._cancelled.values():
+                left = self._open.values(), self._cancelled.values(), *self._batches.values()
+                for exchange in chain(*left):
                     exchange.close()

@@ -9,6 +9,7 @@ from typing import Any
 from rawspider.messages import WireEvent
 from rawspider.notes import NOTES
 from rawspider.output.exchanges import Exchange, ExchangeOutput, codings_of, decoded
+from rawspider.output.interrupts import uninterrupted
 from rawspider.output.mask import Mask
 from rawspider.output.sink import Sink
 from rawspider.page import Page, Skipped
@@ -32,7 +33,8 @@ class Report(ExchangeOutput):
 
     def _row(self, kind: str, **values: Any) -> None:
         present = {name: value for name, value in values.items() if value}
-        self._sink.write(",\n" + _json({"row": kind, **present}))
+        with uninterrupted():
+            self._sink.write(",\n" + _json({"row": kind, **present}))
 
     def write(self, exchange: Exchange) -> None:
         response, body = exchange.parse()

@@ -61,13 +61,14 @@ class Warc(ExchangeOutput):
             common["WARC-Concurrent-To"] = self._write_message(
                 "response", common | {"WARC-Truncated": cut}, head, exchange.stored_body
             )
-        # What the bytes do not show, and a replay needs. A request that found its connection
-        # dead has no outcome of its own: the next attempt has.
-        if (error or exchange.notes) and not exchange.again:
+        # What the bytes do not show, and a replay needs. A request that goes out again without
+        # having had a byte has no outcome of its own: the next attempt has.
+        if (error or exchange.notes or exchange.doubtful) and (head or not exchange.again):
             outcome: Fields = {
                 "rawspider-method": exchange.request.method,
                 "rawspider-error": f"{error.kind} {error.message}" if error else None,
                 "rawspider-notes": " ".join(exchange.notes) or None,
+                "rawspider-doubt": "its pipeline broke off" if exchange.doubtful else None,
             }
             self._write_fields("metadata", common, outcome)
 

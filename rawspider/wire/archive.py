@@ -28,6 +28,7 @@ class Capture:
 
     __slots__ = (
         "url", "date", "method", "body", "ranged", "partial", "sent", "blocks", "error", "notes",
+        "provisional",
     )  # fmt: skip
 
     def __init__(self, url: str, date: str) -> None:
@@ -39,11 +40,7 @@ class Capture:
         self.blocks: tuple[Block, ...] = ()  # The bytes of the reply.
         self.error: FetchError | None = None  # What came after them.
         self.notes: tuple[str, ...] = ()
-
-    @property
-    def incomplete(self) -> bool:
-        """Whether it lacks something that the server may well have had."""
-        return self.error is not None and self.error.kind == "not_archived"
+        self.provisional = False  # Interrupted or in doubt: any other attempt is better.
 
 
 class Archive:
@@ -59,8 +56,7 @@ class Archive:
                 key = Key(capture.method, capture.url, capture.body, partial)
                 self._captures.setdefault(key, []).append(capture)
         for captures in self._captures.values():
-            # A crawl that was interrupted and resumed has the start of a page, and then all of it.
-            captures[:] = [capture for capture in captures if not capture.incomplete] or captures
+            captures[:] = [capture for capture in captures if not capture.provisional] or captures
 
     def take(self, request: Request) -> Capture | None:
         """A request's attempts are given in the order they were made, and then the last again."""
@@ -142,6 +138,7 @@ class Archive:
         if not (original := next((originals[name] for name in names if name in originals), None)):
             problem = "the archive has only a revisit record, whose body is in another file"
             capture.blocks, capture.error = (), FetchError("not_archived", problem)
+            capture.provisional = True
             return
         own, earlier = self._head(capture.blocks[0]), self._head(original.blocks[0])
         # Our own head will not do if it is a 304, or if it frames the body in another way.
@@ -174,7 +171,11 @@ def _add_outcome(capture: Capture, fields: dict[str, str]) -> None:
     capture.notes += tuple(fields.get("rawspider-notes", "").split())
     capture.method = fields.get("rawspider-method", capture.method)
     kind, _, message = fields.get("rawspider-error", "").partition(" ")
-    if kind == "cancelled":
+    capture.provisional |= "rawspider-doubt" in fields
+    if kind == "unanswered":  # Its pipeline broke off, so whatever came may be another's.
+        capture.blocks = ()
+    if kind in ("cancelled", "unanswered"):
+        capture.provisional = True
         capture.error = FetchError("not_archived", "the archived crawl did not read all the reply")
     elif kind:
         capture.error = FetchError(kind, message)

@@ -162,7 +162,7 @@ def _read_header(stream: IO[bytes]) -> tuple[int, dict[str, str]]:
         if not (line := stream.readline(MAX_HEADER)):
             raise EOFError
         version = line.removeprefix(b"\xef\xbb\xbf").strip(b"\0\r\n\t ")
-    if not b"WARC/".startswith(version[:5]):
+    if not (re.fullmatch(rb"WARC/[0-9.]*+", version) or b"WARC/".startswith(version)):
         raise ValueError(f"expected WARC/1.1, but found {repr(version[:20])[1:]}")
     header = bytearray()
     while (line := stream.readline(MAX_HEADER)) not in (b"\r\n", b"\n"):

@@ -82,7 +82,6 @@ function showDetail(exchange) {
   byId("detail").replaceChildren(
     element("h2", badge(exchange), ` ${exchange.method} ${exchange.url}`),
     ...timing(exchange),
-    facts(exchange),
     ...(error ? [element(failed(exchange) ? "div.note.bad" : "div.note.muted", outcome)] : []),
     ...notes.map((name) => element("div.note.warn", explain(name))),
     ...bytesSection("Request", exchange.sentHead, true),
@@ -90,6 +89,8 @@ function showDetail(exchange) {
     ...bytesSection("Response", exchange.head, true),
     ...bytesSection("Body on the wire", exchange.body),
     ...bytesSection("Body, decompressed", decoded && [decoded, page?.size]),
+    element("h3", "Context"),
+    facts(exchange),
   );
   byId("detail").scrollTop = 0;
 }

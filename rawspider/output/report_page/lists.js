@@ -39,6 +39,7 @@ class RequestList {
     if (key) this.items.sort((a, b) => (key(a) > key(b)) - (key(a) < key(b)));
     this.#scroller.scrollTop = 0;
     this.#draw();
+    if (!key) this.show(this.chosen);
   }
 
   show(exchange) {

@@ -100,7 +100,7 @@ function addControls() {
     next?.click();
   });
   const phases = PHASES.filter(([name]) => !["Queued", "Send"].includes(name));
-  const keys = [...phases, ["Kept open", "muted", "line"], ["Closed by server", "text", "tick"], ["Broken", "bad", "frame"]];
+  const keys = [...phases, ["Kept open", "blocked", "line"], ["Closed by server", "text", "tick"], ["Broken", "bad", "frame"]];
   byId("legend").append(...keys.map(([name, colour, shape]) => element("li", swatch(colour, shape && `span.swatch.${shape}`), name)));
 
   byId("filter").addEventListener("input", applyFilter);

@@ -16,6 +16,8 @@ function layOut(exchanges) {
     for (const exchange of members) {
       exchange.from = exchange.start + exchange.phases[0]; // While it is queued it has no lane.
       exchange.to = exchange.start + exchange.total;
+    }
+    for (const exchange of members.sort((a, b) => a.to - b.to)) { // Replies keep their order.
       const free = ends.findIndex((end) => end <= exchange.from + 0.01); // Times are rounded.
       exchange.track = free < 0 ? ends.length : free;
       exchange.lane = lane;
@@ -186,7 +188,7 @@ class Waterfall {
       pen, width, gutter, colours,
       x: (time) => gutter + (time - this.left) * scale,
       box(colour, left, top, right, tall) {
-        [left, right] = [Math.max(left, gutter - 4), Math.min(right, width)];
+        [left, right] = [Math.max(left, gutter - 4), Math.min(right, width)].map(Math.round);
         pen.fillStyle = colours[colour];
         if (right > left) pen.fillRect(left, top, right - left, tall);
       },
@@ -196,7 +198,7 @@ class Waterfall {
       },
     };
     const ticks = this.#ticks((width - gutter) / 90);
-    for (const [time] of ticks) paint.box("line", Math.round(paint.x(time)), 0, Math.round(paint.x(time)) + 1, height);
+    for (const [time] of ticks) paint.box("line", paint.x(time), 0, paint.x(time) + 1, height);
     for (const lane of this.lanes) {
       const top = AXIS + lane.top - scrollTop;
       if (top < height && top + lane.height > AXIS) this.#drawLane(paint, lane, top);
@@ -211,7 +213,7 @@ class Waterfall {
   #ticks(most) {
     const power = 10 ** Math.floor(Math.log10(this.span / most));
     const step = power * ([1, 2, 5].find((times) => this.span / (times * power) <= most) ?? 10);
-    const [unit, name] = step >= 100 ? [1000, "s"] : [1, "ms"];
+    const [unit, name] = this.left + this.span >= 2000 && step >= 1 ? [1000, "s"] : [1, "ms"];
     const ticks = [];
     for (let nth = Math.ceil(this.left / step); nth * step <= this.left + this.span; nth++) {
       ticks.push([nth * step, `${number((nth * step) / unit || 0)} ${name}`]);
@@ -224,13 +226,13 @@ class Waterfall {
     const middle = top + 2 + TRACK / 2;
     text("text", `#${lane.connection}`, MARGIN, middle);
     if (gutter > 100) text("muted", `${number(lane.members.length)} req`, gutter - 12, middle, "right");
-    box("muted", x(lane.members[0].from), middle - 0.5, x(lane.end), 1);
+    box("blocked", x(lane.members[0].from), middle - 1, x(lane.end), 2);
     if (lane.close?.by === "server") box("text", x(lane.end) + 1, middle - 5, x(lane.end) + 3, 10);
 
     const frames = [];
     for (const exchange of lane.members) {
       const [left, y] = [x(exchange.from), top + 5 + exchange.track * TRACK];
-      const right = Math.max(x(exchange.to), left + 2);
+      const right = Math.max(x(exchange.to), left + 1.5);
       if (right < 0 || left > paint.width) continue;
       pen.globalAlpha = exchange.shown ? 1 : 0.12;
       let time = exchange.from;
