@@ -13,7 +13,7 @@ import pytest
 from warcio.archiveiterator import ArchiveIterator
 
 from rawspider import Spider, get
-from tests.awkward import LARGE, OK, REPLIES, SECRETS, awkward_site, use_every_secret
+from tests.awkward import OK, REPLIES, SECRETS, awkward_site, use_every_secret
 from tests.server import HANG, links, reply
 
 
@@ -111,7 +111,7 @@ def test_ctrl_c_leaves_a_valid_archive(serve, cli, tmp_path):
     assert last.block.endswith(b"the start") and last.fields["WARC-Truncated"] == "unspecified"
 
 
-def test_ctrl_c_in_the_middle_of_a_record_waits_for_its_end(serve, tmp_path):
+def test_ctrl_c_in_the_middle_of_a_record_takes_it_back(serve, tmp_path):
     class Interrupting(io.FileIO):
         armed = True
 
@@ -121,11 +121,13 @@ def test_ctrl_c_in_the_middle_of_a_record_waits_for_its_end(serve, tmp_path):
                 signal.raise_signal(signal.SIGINT)
             return super().write(data)
 
-    server, handler = serve(REPLIES), signal.getsignal(signal.SIGINT)
+    server = serve(REPLIES)
     with Interrupting(tmp_path / "a.warc", "w") as file, pytest.raises(KeyboardInterrupt):
         get(server.url + "large", warc=file)
-    assert read(tmp_path / "a.warc")[-1].block.endswith(LARGE)
-    assert signal.getsignal(signal.SIGINT) is handler
+    assert [record.fields["WARC-Type"] for record in read(tmp_path / "a.warc")] == [
+        "warcinfo",
+        "request",
+    ]
 
 
 @pytest.mark.parametrize("output", ["warc", "har", "report"])

@@ -12,7 +12,6 @@ from rawspider.content.decompress import Decompressor
 from rawspider.errors import FetchError
 from rawspider.messages import Request, Response, Timings, WireEvent
 from rawspider.output import Output
-from rawspider.output.interrupts import uninterrupted
 from rawspider.output.sink import Sink, naming
 from rawspider.page import Page
 from rawspider.url import split_userinfo
@@ -165,7 +164,7 @@ def timestamp(seconds: float) -> str:
 
 
 class ExchangeOutput(Output):
-    """An output that writes each exchange when it ends, whole, even if Ctrl-C comes meanwhile."""
+    """An output that writes each exchange when it ends."""
 
     keep: float = inf  # How much of each body it needs.
 
@@ -194,8 +193,7 @@ class ExchangeOutput(Output):
         if event.event == "request":
             exchange.peer = self._peers.get(event.connection, Peer())
         elif event.event == "end":
-            with uninterrupted():
-                self._end(self._open.pop(request))
+            self._end(self._open.pop(request))
 
     def _note_peer(self, event: WireEvent) -> None:
         number, details = event.connection, event.details
@@ -237,7 +235,7 @@ class ExchangeOutput(Output):
 
     def _release(self, url: str) -> None:
         if url in self._cancelled:
-            with uninterrupted(), closing(self._cancelled.pop(url)) as exchange:
+            with closing(self._cancelled.pop(url)) as exchange:
                 self.write(exchange)
 
     def page(self, page: Page) -> None:
@@ -247,13 +245,12 @@ class ExchangeOutput(Output):
         self._release(url)
 
     def flush(self) -> None:
-        with uninterrupted():
-            for url in list(self._cancelled):
-                self._release(url)
-            self._sink.flush()
+        for url in list(self._cancelled):
+            self._release(url)
+        self._sink.flush()
 
     def close(self) -> None:
-        with uninterrupted(), closing(self._sink):
+        with closing(self._sink):
             try:
                 while self._open:
                     exchange = self._open.pop(next(iter(self._open)))

@@ -9,8 +9,6 @@ from typing import Any
 from rawspider.messages import WireEvent
 from rawspider.notes import NOTES
 from rawspider.output.exchanges import Exchange, ExchangeOutput, codings_of, decoded
-from rawspider.output.interrupts import uninterrupted
-from rawspider.output.mask import Mask
 from rawspider.output.sink import Sink
 from rawspider.page import Page, Skipped
 from rawspider.version import __version__
@@ -27,14 +25,12 @@ class Report(ExchangeOutput):
     def __init__(self, sink: Sink, name: str | None = None) -> None:
         super().__init__(sink)
         self._notes: set[str] = set()
-        self._mask = Mask()  # For the words of pages, which have not come by way of the wire.
         opening, self._ending = _template().split("@ROWS@")
         sink.write(opening + _json({"row": "about", "name": name, "version": __version__}))
 
     def _row(self, kind: str, **values: Any) -> None:
         present = {name: value for name, value in values.items() if value}
-        with uninterrupted():
-            self._sink.write(",\n" + _json({"row": kind, **present}))
+        self._sink.write(",\n" + _json({"row": kind, **present}))
 
     def write(self, exchange: Exchange) -> None:
         response, body = exchange.parse()
@@ -88,19 +84,19 @@ class Report(ExchangeOutput):
             method=page.request.method,
             url=page.url,
             status=page.status,
-            error=page.error and (page.error.kind, self._mask.text(page.error.message)),
+            error=page.error and (page.error.kind, page.error.message),
             broken=page.broken,
             notes=page.notes,
             depth=page.depth,
             referrer=page.referrer,
             redirects=page.redirects,
-            location=page.location and self._mask.text(page.location),
+            location=page.location,
             size=page.size,
         )
 
     def skipped(self, skipped: Skipped) -> None:
         if skipped.reason == "invalid_url":
-            self._row("invalid", url=self._mask.text(skipped.url), referrer=skipped.referrer)
+            self._row("invalid", url=skipped.url, referrer=skipped.referrer)
 
     def write_ending(self) -> None:
         for name in sorted(self._notes & NOTES.keys()):

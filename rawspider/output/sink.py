@@ -2,8 +2,8 @@
 
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 type Target = str | os.PathLike[str] | IO[Any]
@@ -22,15 +22,18 @@ def naming(name: str) -> Iterator[None]:
 class Sink:
     """A path is opened here and closed here. A stream stays open, for it is the user's."""
 
-    def __init__(self, target: Target, binary: bool = False) -> None:
+    has_start = False  # Whether it goes on from an earlier run.
+
+    def __init__(self, target: Target, binary: bool = False, append: bool = False) -> None:
         self._owned = isinstance(target, str | os.PathLike)
         self._file: IO[Any]
+        mode = "a" if append else "w"
         if not isinstance(target, str | os.PathLike):
             self._file = target
         elif binary:
-            self._file = open(target, "wb")  # noqa: SIM115
+            self._file = open(target, mode + "b")  # noqa: SIM115
         else:
-            self._file = open(target, "w", encoding="utf-8", errors="backslashreplace", newline="")  # noqa: SIM115
+            self._file = open(target, mode, encoding="utf-8", errors="backslashreplace", newline="")  # noqa: SIM115
         self.name = str(getattr(self._file, "name", "the output"))
         self.is_terminal = hasattr(self._file, "isatty") and self._file.isatty()
 
@@ -48,6 +51,23 @@ class Sink:
         except OSError:
             with naming(self.name):
                 raise
+
+    def write_whole(self, pieces: Iterable[bytes]) -> None:
+        """Write one record. If Ctrl-C cuts it short, take it back, so that the file stays valid."""
+        start = self._file.tell() if self._file.seekable() else None
+        try:
+            for piece in pieces:
+                self.write(piece)
+        except BaseException:
+            with suppress(OSError):
+                if start is not None:
+                    self._file.truncate(self._file.seek(start))
+            raise
+
+    def begin(self, heading: str) -> None:
+        """Write what belongs only at the very start of the output."""
+        if not self.has_start:
+            self.write(heading)
 
     def flush(self) -> None:
         with naming(self.name):

@@ -11,7 +11,6 @@ from itertools import chain
 from uuid import uuid4
 
 from rawspider.output.exchanges import Exchange, ExchangeOutput, timestamp
-from rawspider.output.interrupts import uninterrupted
 from rawspider.output.sink import Sink
 from rawspider.output.terminal import printable
 from rawspider.version import __version__
@@ -34,15 +33,13 @@ type Fields = dict[str, str | int | None]
 class Warc(ExchangeOutput):
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
-        self.written = 0  # Bytes. Between calls this is always the end of a record.
         self._gzip = sink.name.lower().endswith(".gz")
         about: Fields = {"software": f"rawspider/{__version__}", "format": "WARC File Format 1.1"}
         header: Fields = {
             "WARC-Date": timestamp(time.time()),
             "WARC-Filename": os.path.basename(sink.name) if sink.is_file else None,
         }
-        with uninterrupted():
-            self._warcinfo = self._write_fields("warcinfo", header, about)
+        self._warcinfo = self._write_fields("warcinfo", header, about)
 
     def write(self, exchange: Exchange) -> None:
         common: Fields = {
@@ -103,9 +100,7 @@ class Warc(ExchangeOutput):
         name = f"<{uuid4().urn}>"
         lines = _lines({"WARC-Type": kind, "WARC-Record-ID": name, **header})
         record = chain([b"WARC/1.1\r\n", lines, b"\r\n"], block, [b"\r\n\r\n"])
-        for piece in _gzip_member(record) if self._gzip else record:
-            self._sink.write(piece)
-            self.written += len(piece)
+        self._sink.write_whole(_gzip_member(record) if self._gzip else record)
         return name
 
 
