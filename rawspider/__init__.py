@@ -1,7 +1,7 @@
 """A raw-socket HTTP/1.1 crawler in pure Python. Only the names exported here are public."""
 
 from rawspider.errors import FetchError, InvalidURL, Skip
-from rawspider.frontier import Counts, Entry, Frontier, Visit
+from rawspider.frontier import Counts, Entry, Frontier, StateError, Visit
 from rawspider.frontier.memory import MemoryFrontier
 from rawspider.headers import Headers
 from rawspider.messages import Downloader, End, Reach, Request, Response, Timings, WireEvent
@@ -9,6 +9,7 @@ from rawspider.output.summary import Broken, Summary
 from rawspider.page import Page, Skipped
 from rawspider.spider import Spider, get, get_all
 from rawspider.spider.seeds import parse_url
+from rawspider.spider.status import Status, status
 from rawspider.url import URL
 from rawspider.version import __version__
 
@@ -31,6 +32,8 @@ __all__ = [
     "Skip",
     "Skipped",
     "Spider",
+    "StateError",
+    "Status",
     "Summary",
     "Timings",
     "Visit",
@@ -39,4 +42,5 @@ __all__ = [
     "get",
     "get_all",
     "parse_url",
+    "status",
 ]

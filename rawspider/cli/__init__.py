@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
+from rawspider import StateError
 from rawspider.cli.arguments import parse_arguments
 from rawspider.cli.console import Failure, UsageError, complain
 
@@ -27,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except UsageError as error:
         return complain(str(error), 2)
-    except Failure as error:
+    except (Failure, StateError) as error:
         return complain(str(error), 1)
     except KeyboardInterrupt:
         return complain("interrupted", 130)

@@ -148,12 +148,19 @@ def _wire(parser: _Parser) -> None:
     add("--keep-secrets", "do not mask passwords, cookies and request bodies")
 
 
+def _state(parser: _Parser) -> None:
+    add = parser.group("state")
+    add("--state FILE|redis://...", "keep the crawl here; the same command resumes it, or joins it")
+    add("--retry-failed", "queue the stored crawl's failures again")
+
+
 def _crawl_flags(parser: _Parser) -> None:
     _reach(parser)
     _load(parser, crawling=True)
     _request(parser)
     _crawl_output(parser)
     _wire(parser)
+    _state(parser)
 
 
 def _crawl(parser: _Parser) -> None:
@@ -212,11 +219,17 @@ def _demo(parser: _Parser) -> None:
     _crawl_flags(parser)
 
 
+def _status(parser: _Parser) -> None:
+    parser.add_argument("state", metavar="STATE", help="what --state named: a file or a URL")
+    parser.group("status")("--all", "list up to 10,000 failures, not 20")
+
+
 COMMANDS: dict[str, tuple[Callable[[_Parser], None], str, str]] = {
     "crawl": (_crawl, "[options] URL...", "crawl from the seeds, with a record for each request"),
     "get": (_get, "[options] URL...", "fetch each URL in turn, and write its body"),
     "links": (_links, "[options] FILE-or-URL", "print the links that a crawl would find on a page"),
     "demo": (_demo, "[options]", "crawl, or serve, a small built-in site"),
+    "status": (_status, "[options] STATE", "show the progress and failures of a stored crawl"),
 }  # fmt: skip
 
 

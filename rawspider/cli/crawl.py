@@ -65,7 +65,11 @@ def crawl(seeds: list[str], options: Arguments) -> int:
     if shares_terminal and options.get("show_skipped"):
         options["on_skip"] = lambda _: progress.clear()
 
-    spider = spider_from(options)
+    def notice(message: str) -> None:
+        progress.clear()
+        tell(message)
+
+    spider = spider_from(options | {"on_notice": notice})
     try:
         pages = spider.crawl(*seeds)
     except ValueError as error:
@@ -84,8 +88,13 @@ def crawl(seeds: list[str], options: Arguments) -> int:
     finally:
         progress.clear()
 
+    nothing_to_do = summary.resumed and summary.pages == summary.earlier_pages
     if not summary.answered:
-        raise Failure(summary.seed_failure or "the crawl ended before any seed was answered")
+        cause = summary.seed_failure or "the crawl ended before any seed was answered"
+        stale = nothing_to_do and summary.broken_count
+        raise Failure(f"{cause} (in an earlier run: see --retry-failed)" if stale else cause)
+    if nothing_to_do and not summary.queued and not quiet:
+        tell("this crawl is finished already; to crawl again, remove its state or name another")
     if not quiet:
         print(closing_summary(summary, list_all), file=sys.stderr)
     if dropped := summary.skips["queue_full"]:

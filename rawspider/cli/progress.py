@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import Counter
+from typing import TextIO
 
 from rawspider import Summary
 from rawspider.output.terminal import Paint, human_size, printable
@@ -45,8 +46,8 @@ class ProgressLine:
             self._drawn = False
 
 
-def closing_summary(summary: Summary, list_all: bool) -> str:
-    paint = Paint(sys.stderr.isatty())
+def closing_summary(summary: Summary, list_all: bool, stream: TextIO | None = None) -> str:
+    paint = Paint((stream or sys.stderr).isatty())
     totals = (
         f"{plural(summary.pages, 'page')}, {human_size(summary.size)} in {summary.elapsed:.2f} s"
     )
@@ -60,6 +61,7 @@ def closing_summary(summary: Summary, list_all: bool) -> str:
     def tally(counter: Counter[str]) -> str:
         return ", ".join(f"{count:,} {name}" for name, count in counter.most_common())
 
+    row("resumed", f"after {plural(summary.earlier_pages, 'page')}" if summary.resumed else "")
     row("status", ", ".join(f"{n:,} x {status}" for status, n in sorted(summary.statuses.items())))
     row("errors", tally(summary.errors))
     row("retries", f"{summary.retries:,}" if summary.retries else "")

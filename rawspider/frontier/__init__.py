@@ -21,6 +21,7 @@ class Detail(NamedTuple):
     withheld: bool = False  # Headers were left behind at another origin.
     nesting: int = 0  # How many sitemap indexes led here.
     place: int = 0  # In the list that `get_all` returns.
+    sent: bool = False  # An earlier run sent it, and it is not safe to repeat.
 
 
 PLAIN = Detail()
@@ -75,6 +76,16 @@ class Counts(NamedTuple):
     taken: int
     done: int  # Finished with a visit.
     level: int  # The lowest that has an entry queued or taken; 0 if there is none.
+
+
+class StateError(Exception):
+    """A stored crawl cannot be opened, or cannot go on. The message is one line, with the cause."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(name, cause)
+
+    def __str__(self) -> str:
+        return "cannot use the state {}: {}".format(*self.args)
 
 
 class Frontier(Protocol):

@@ -1,5 +1,6 @@
 """One record for each request, as text, JSON Lines or CSV."""
 
+import io
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -123,10 +124,12 @@ class CSVRecords(Records):
 
         super().__init__(sink, name, columns, skips)
         self._writer = csv.writer(sink)
-        if sink.is_file:  # Without a byte order mark, spreadsheets guess a legacy charset.
-            sink.write("\ufeff")
+        # Without a byte order mark, spreadsheets guess a legacy charset.
+        heading = io.StringIO()
+        heading.write("\ufeff" if sink.is_file else "")
         url, *own = (f"page_{each}" if each in columns else each for each in ("url", *self._OWN))
-        self._writer.writerow(map(self._cell, (url, *columns, *own)))
+        csv.writer(heading).writerow(map(self._cell, (url, *columns, *own)))
+        sink.begin(heading.getvalue())
 
     def _write(self, record: Record) -> None:
         fields = dict(record.get("fields", {}))

@@ -1,12 +1,16 @@
 """The running totals of a crawl, for a progress line or a closing summary."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from rawspider.output import Output
 from rawspider.page import Page, Skipped
 
 MAX_LISTED = 10_000  # A dead host can break millions of links. The records have them all.
+
+_NUMBERS = "pages", "size", "received", "connections", "retries", "saved", "broken_count"
+_COUNTERS = "statuses", "errors", "skips", "notes"
 
 
 class Broken(NamedTuple):
@@ -34,6 +38,25 @@ class Summary(Output):
         self.answered = False  # Whether any seed led to a response.
         self.seed_failure: str | None = None  # Why the first seed that failed did.
         self.stopped_by: str | None = None  # "max_pages", "max_time" or "stop".
+        self.resumed = False  # Whether it goes on from a stored crawl. The totals are of it all.
+        self.earlier_pages = 0  # Those that the stored crawl had when this run began.
+
+    def tally(self) -> Counter[str]:
+        """Everything that adds up from run to run, under flat names such as `statuses 200`."""
+        tally = Counter({name: getattr(self, name) for name in _NUMBERS})
+        tally["answered"] = int(self.answered)
+        for name in _COUNTERS:
+            tally.update({f"{name} {key}": count for key, count in getattr(self, name).items()})
+        return +tally
+
+    def set_tally(self, tally: Mapping[str, int]) -> None:
+        counters: dict[str, Counter[object]] = {name: Counter() for name in _COUNTERS}
+        for flat, count in tally.items():
+            name, _, key = flat.partition(" ")
+            if count and name in counters:
+                counters[name][int(key) if name == "statuses" else key] = count
+        vars(self).update(counters, **{name: tally.get(name, 0) for name in _NUMBERS})
+        self.answered = tally.get("answered", 0) > 0
 
     def page(self, page: Page) -> None:
         self.pages += 1

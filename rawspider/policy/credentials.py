@@ -57,6 +57,7 @@ class Credentials:
         self.withholds = len(self._public) < len(fields)  # From origins that were not named.
         self._one_site = any(name.lower() in ("authorization", "cookie") for name, _ in fields)
         self._first_host: str | None = None
+        self.named: list[tuple[str, str]] = []  # Each origin that was named, with its userinfo.
         self._trusted: set[str] = set()
         self._logins: dict[str, Field] = {}  # From the userinfo of seeds.
 
@@ -82,6 +83,7 @@ class Credentials:
                 self._logins.update(dict.fromkeys(_forms_of(url), basic_from(userinfo)))
             if userinfo or url.origin not in self._trusted:
                 self._trusted |= _forms_of(url)
+                self.named.append((url.origin, userinfo))
 
     def trusts(self, origin: str) -> bool:
         return origin in self._trusted

@@ -9,11 +9,16 @@ from math import inf
 # obeying would hang the crawl and ignoring it would be rude.
 MAX_WAIT = 300.0
 
+# With more hosts than this in the rotation, a host's connection, address and robots.txt would be
+# forgotten before its next turn. So then a turn lasts for many requests, and the others wait.
+CROWD = 48
+TURN = 32
+
 
 class Lane[Job]:
     __slots__ = (
         "host", "jobs", "has_queue", "held", "active", "limit", "pipelining", "crawl_delay",
-        "not_before", "closed_until", "latency", "scheduled",
+        "not_before", "closed_until", "latency", "scheduled", "turn",
     )  # fmt: skip
 
     def __init__(self, host: str, limit: float) -> None:
@@ -29,6 +34,7 @@ class Lane[Job]:
         self.closed_until = 0.0
         self.latency = inf  # The host's usual time to a first byte, at its best.
         self.scheduled = False  # It is in the rotation, or asleep until `not_before`.
+        self.turn = 0  # Requests left in its turn.
 
     def pause(self, seconds: float, now: float) -> None:
         """Keep away from the host, because it asked."""
@@ -63,9 +69,14 @@ class Pace[Job]:
 
     def offer(self, lane: Lane[Job]) -> None:
         """Put the lane in the rotation, if it has work and room for it."""
-        if not lane.scheduled and self._can_start(lane):
+        if lane.scheduled or not self._can_start(lane):
+            return
+        if not lane.turn or len(self._rotation) <= CROWD:
             lane.scheduled = True
             self._rotation.append(lane)
+        elif lane.active < lane.pipelining:  # In a crowd, each host has one connection.
+            lane.scheduled = True
+            self._rotation.appendleft(lane)
 
     def _can_start(self, lane: Lane[Job]) -> bool:
         # A delay is a gap between requests, so with one there is one request at a time.
@@ -74,6 +85,8 @@ class Pace[Job]:
 
     def next(self, now: float) -> Lane[Job] | None:
         """A lane that may start a request now. `offer` it again afterwards."""
+        if len(self._lanes) > self._sweep_at:
+            self._sweep(now)
         while self._asleep and self._asleep[0][0] <= now:
             _, _, host, job = heappop(self._asleep)
             lane = self.lane(host)
@@ -89,14 +102,19 @@ class Pace[Job]:
                 continue
             lane.scheduled = False
             if self._can_start(lane):
+                lane.turn = (lane.turn or TURN) - 1
                 return lane
-        if len(self._lanes) > self._sweep_at:
-            self._sweep(now)
         return None
 
     def put(self, host: str, job: Job, when: float = 0.0) -> None:
         """Give a job to its host's lane, at `when` or at once."""
         heappush(self._asleep, (when, next(self._order), host, job))
+
+    def rest_of(self, host: str, now: float) -> tuple[float, float]:
+        """How long the host must still be left alone, and the gap after each request to it."""
+        lane = self.lane(host)
+        wait = max(lane.not_before, lane.closed_until, now) - now
+        return wait, max(lane.crawl_delay, self._delay[1])
 
     def next_waking(self) -> float:
         return self._asleep[0][0] if self._asleep else inf

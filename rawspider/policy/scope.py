@@ -28,6 +28,7 @@ def extension_of(url: str) -> str:
 
 class Scope:
     def __init__(self, kind: ScopeKind) -> None:
+        self.seeds: list[str] = []  # Those that widened it.
         self._kind = kind
         # The scheme does not count, and so neither does a default port.
         self._directories: dict[str, set[str]] = {}
@@ -37,6 +38,7 @@ class Scope:
         """Widen the scope to take in a seed. True if that changed it."""
         if self.holds(seed):
             return False
+        self.seeds.append(seed)
         host = without_www(authority_of(seed))
         directory = URL(directory_of(seed)).path if self._kind == "prefix" else "/"
         self._directories.setdefault(host, set()).add(directory)

@@ -1,7 +1,7 @@
 """The spider: the one place where the wire, the content, the policies and the frontier meet."""
 
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from functools import partial
 from time import monotonic
 from typing import IO, TYPE_CHECKING, Any, Self
@@ -63,12 +63,17 @@ class Spider:
         """Crawl to the end, and return the visits."""
         return [page.visit for page in self.crawl(*seeds)]
 
-    def _new_crawl(self, seeds: Iterable[str | Request]) -> tuple[Crawl, list[Entry]]:
+    def _new_crawl(self, seeds: Sequence[str | Request]) -> tuple[Crawl, list[Entry]]:
         self._refuse_second_crawl()
-        entries = entries_for(seeds, "seed", self._session.identity.credentials)
+        entries = self._entries_for(seeds)
         self._latest = Crawl(self._session, self._seeds, self._scraper)
         self.summary = self._latest.summary
         return self._latest, entries
+
+    def _entries_for(self, seeds: Sequence[str | Request]) -> list[Entry]:
+        for seed in seeds:
+            self._session.check(seed)
+        return entries_for(seeds, "seed", self._session.identity.credentials)
 
     def _refuse_second_crawl(self) -> None:
         if self._crawling:
@@ -78,15 +83,13 @@ class Spider:
         self._refuse_second_crawl()
         self._crawling = True
         try:
-            self._seeds.extendleft(reversed(seeds))
-            seeds.clear()
-            yield from crawl.pages()
+            yield from crawl.pages(seeds)
         finally:
             self._crawling = False
 
     def add(self, seed: str | Request) -> None:
         """Add a seed to the crawl that is running, or to the next one."""
-        self._seeds += entries_for([seed], "seed", self._session.identity.credentials)
+        self._seeds += self._entries_for([seed])
         self._session.downloader.wake()
 
     def stop(self) -> None:
@@ -112,12 +115,13 @@ class Spider:
         """Send these very bytes to the URL's origin. Read replies until it closes or is quiet."""
         from rawspider.spider.raw import send_raw
 
-        return send_raw(self._session, parse_url(url), data)
+        with self._session.undisturbed():
+            return send_raw(self._session, parse_url(url), data)
 
     def idle(self, seconds: float) -> None:
         """Inside a `with` block, wait while watching the idle connections for what befalls them."""
         until = monotonic() + seconds
-        with self._session as session:
+        with self._session.undisturbed(), self._session as session:
             while (left := until - monotonic()) > 0:
                 session.poll(min(left, TICK))
                 for output in session.outputs:
@@ -127,7 +131,8 @@ class Spider:
         # In the middle of a crawl the URL is likely a page's choice, so it earns no credentials.
         trust = None if self._crawling else self._session.identity.credentials
         entries = entries_for(targets, "get", trust)
-        pages = fetch_all(self._session, entries, None if into is None else into.write)
+        with self._session.undisturbed():
+            pages = fetch_all(self._session, entries, None if into is None else into.write)
         if self._scraper:
             for page in pages:
                 page._scrape(self._scraper)

@@ -69,8 +69,8 @@ class Discovery:
             return
         for raw in found.links:
             url = self._resolve(found.text(raw), base, found.encoding, page._entry.url)
-            if url and url not in intake.frontier:
-                intake.refuse(url, page._entry.url, "nofollow")
+            if url:
+                intake.refuse_if_new(url, page._entry.url, "nofollow")
 
     def _says_nofollow(self, page: Page, found: Found) -> bool:
         values = page.headers.get_all("x-robots-tag")
@@ -81,7 +81,7 @@ class Discovery:
 
         A raw link has been dealt with only if all that bears on its fate is the same again.
         """
-        intake, seen, encoding = self._intake, self._intake.frontier, found.encoding
+        intake, seen, encoding = self._intake, self._intake.known, found.encoding
         if self._known_size > MAX_KNOWN:
             self._forget_oldest()
         too_deep = intake.admission.too_deep(model.depth)

@@ -18,6 +18,8 @@ from rawspider.spider.hops import next_hop
 from rawspider.spider.session import Session
 from rawspider.url import URL, authority_of
 
+_NOT_AGAIN = "the crawl was interrupted once this request was under way, so it is not sent again"
+
 
 class Job(NamedTuple):
     entry: Entry
@@ -40,13 +42,14 @@ class Dispatcher:
         self.plan = Plan(options, session.identity, self._settle)
         self.finished: deque[Fetch] = deque()
         self.gate = gate.RobotsGate(session.identity.agent)
+        self.before_request: Callable[[Fetch], None] = lambda fetch: None
         self._session = session
         self._frontier = frontier
         self._summary = summary
         self._refuse = refuse
         self._max_pages = max_pages or inf
         self._limit = options.connections * options.pipelining
-        self._pace: Pace[Job] = Pace(
+        self.pace: Pace[Job] = Pace(
             options.per_host or inf, options.delay, adaptive=options.concurrency == "auto"
         )
         self._active: dict[Fetch, Lane[Job]] = {}
@@ -61,7 +64,7 @@ class Dispatcher:
 
     def start(self, counts: Counts) -> None:
         """Start every request that the limits allow now."""
-        pace, now, limit = self._pace, monotonic(), self._limit
+        pace, now, limit = self.pace, monotonic(), self._limit
         hosts = list(self._frontier.hosts())
         budget = self._max_pages - counts.done - counts.taken
         if (counts.level, budget > 0) != self._barrier:
@@ -95,7 +98,9 @@ class Dispatcher:
     def _begin(self, job: Job, lane: Lane[Job], now: float) -> None:
         entry, options = job.entry, self._options
         failure, attempts = None, job.attempt - 1
-        if entry.role not in ("robots", "get") and job.attempt == 1 and self._needs_robots(entry):
+        if entry.detail.sent:
+            failure, attempts = FetchError("interrupted", _NOT_AGAIN), 1
+        elif entry.role not in ("robots", "get") and job.attempt == 1 and self._needs_robots(entry):
             if not (verdict := job.verdict or self.gate.verdict_for(entry, now)):
                 lane.held += 1
                 if request := self.gate.wait(entry):
@@ -110,7 +115,7 @@ class Dispatcher:
                 if failure and failure.kind == "robots" and entry.role == "check":
                     self._give_up(entry, "robots")  # The link itself may be sound.
                     return
-        if now < lane.closed_until:
+        if now < lane.closed_until and not entry.detail.sent:
             wait = f"{lane.closed_until - now:,.0f} s"
             failure = FetchError("told_to_wait", f"{lane.host} asked us to stay away for {wait}")
 
@@ -124,6 +129,7 @@ class Dispatcher:
         except Skip:
             self._give_up(entry, "on_request")
             return
+        self.before_request(fetch)
         lane.active += 1
         self._active[fetch] = lane
         self._session.start(fetch)
@@ -149,16 +155,16 @@ class Dispatcher:
             lane.pause(retry.back_off(page.attempts), now)
         lane.pipelining = self._options.pipelining if end.pipelines else 1
         dns, connect, tls, first_byte, _ = end.timings
-        self._pace.finished(lane, now, max(0.0, first_byte - dns - connect - tls), overloaded)
+        self.pace.finished(lane, now, max(0.0, first_byte - dns - connect - tls), overloaded)
 
         if page.error and page.error.kind == "unanswered":  # Through no fault of its own.
-            self._pace.put(lane.host, Job(fetch.entry, page.attempts))
+            self.pace.put(lane.host, Job(fetch.entry, page.attempts))
         elif fetch.again:
             wait = retry.back_off(page.attempts) if fetch.wait is None else fetch.wait
             self._summary.retries += 1
             cause = page.error or page.status
             self._session.log.say("INFO", f"trying {page.url} again in {wait:.1f} s: {cause}")
-            self._pace.put(lane.host, Job(fetch.entry, page.attempts + 1), now + wait)
+            self.pace.put(lane.host, Job(fetch.entry, page.attempts + 1), now + wait)
         else:
             self._conclude(fetch, now)
 
@@ -170,14 +176,14 @@ class Dispatcher:
         self.busy = True
         with suppress(FetchError):
             if page.location and (hop := next_hop(fetch, self._options, gate.MAX_REDIRECTS)):
-                self._pace.put(authority_of(hop.url), Job(hop))
+                self.pace.put(authority_of(hop.url), Job(hop))
                 return
         verdict, entries = self.gate.settle(page, now)
         for entry in entries:
-            lane = self._pace.lane(authority_of(entry.url))
+            lane = self.pace.lane(authority_of(entry.url))
             lane.held -= 1
             lane.jobs.append(Job(entry, verdict=verdict))
-            self._pace.offer(lane)
+            self.pace.offer(lane)
 
     def patience(self) -> float:
         """How long the crawl may sleep before there is something here to start."""
@@ -185,7 +191,7 @@ class Dispatcher:
             return 0.0
         if len(self._active) >= self._limit:
             return inf
-        return max(0.0, self._pace.next_waking() - monotonic())
+        return max(0.0, self.pace.next_waking() - monotonic())
 
     def finish(self, entry: Entry, visit: Visit | None) -> None:
         del self._in_hand[id(entry)]

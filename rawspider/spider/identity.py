@@ -30,11 +30,11 @@ class Identity:
         self.agent = product_token(headers.get("user-agent", "rawspider"))
         self._own_referer = "referer" in headers
         self._seed_referer = options.referer and checked("Referer", options.referer)
-        self._logged_in = bool(self.jar or options.cert)
+        self.has_session = bool(self.jar or options.cert)
 
     @property
     def logged_in(self) -> bool:
-        return self._logged_in or self.credentials.given
+        return self.has_session or self.credentials.given
 
     def _load_cookies(self) -> list[str]:
         """Fill the jar from cookie files, and return the cookies that were given as pairs."""
@@ -117,7 +117,7 @@ class Identity:
         values = response.headers.get_all("set-cookie")
         changed = bool(values) and self.jar.store(response.url, values, time.time())
         # A form that was sent within a session may well have been a login.
-        self._logged_in |= response.request.method == "POST" and bool(self.jar)
+        self.has_session |= response.request.method == "POST" and bool(self.jar)
         return changed
 
 

@@ -17,6 +17,7 @@ class Intake:
         self, options: Options, frontier: Frontier, on_skip: Callable[[Skipped], None]
     ) -> None:
         self.frontier = frontier
+        self.known: Frontier | set[str] = frontier  # What is in here needs no admitting.
         self.scope = Scope(options.scope)
         self.scope_version = 0  # Goes up when links that were out of scope may no longer be.
         self.admission = Admission(
@@ -36,13 +37,16 @@ class Intake:
     def level_of(self, depth: int) -> int:
         return 0 if self._options.max_depth is None else depth
 
+    def widen(self, seed: str) -> None:
+        self.scope_version += self.scope.add(seed)
+
     def admit(self, entry: Entry) -> str | None:
         """Queue an entry, unless it has been seen. Returns the reason if it is refused."""
         options, frontier = self._options, self.frontier
         if "@" in entry.url:
             entry = _with_userinfo_as_header(entry)
         if entry.role == "seed":
-            self.scope_version += self.scope.add(entry.url)
+            self.widen(entry.url)
 
         reason = self.admission.refusal(entry.url, entry.role, entry.depth)
         if reason and entry.identity in frontier:
@@ -65,12 +69,20 @@ class Intake:
             return True
         return entry.identity in self.frontier or self.frontier.counts().queued < max_queue
 
+    def refuse_if_new(self, url: str, referrer: str | None, reason: str) -> None:
+        if url not in self.frontier:
+            self.refuse(url, referrer, reason)
+
     def refuse(self, url: str, referrer: str | None, reason: str) -> None:
-        if reason in ("invalid_url", "url_too_long", "scheme") or "@" in url:
-            url = shown(url)
-        if (mark := f"SKIP {url}") not in self.frontier:
+        if (mark := mark_of(url, reason)) not in self.frontier:
             self.frontier.remember(mark)
-            self._on_skip(Skipped(url, referrer, reason))
+            self._on_skip(Skipped(mark.removeprefix("SKIP "), referrer, reason))
+
+
+def mark_of(url: str, reason: str | None) -> str:
+    """What the seen set holds once a URL has been reported as refused."""
+    is_odd = reason in ("invalid_url", "url_too_long", "scheme") or "@" in url
+    return f"SKIP {shown(url) if is_odd else url}"
 
 
 def _with_userinfo_as_header(entry: Entry) -> Entry:

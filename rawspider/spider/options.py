@@ -98,12 +98,17 @@ class Options:
     report: Target | None = None
     keep_secrets: bool = False
 
+    # State
+    state: str | None = None
+    retry_failed: bool = False
+
     # Hooks and parts
     on_request: Callable[[Request], object] | None = None
     on_headers: Callable[[Response], object] | None = None
     on_wire: Callable[[WireEvent], object] | None = None
     on_skip: Callable[[Skipped], object] | None = None
     on_save: Callable[[Page], object] | None = None
+    on_notice: Callable[[str], object] | None = None
     on_progress: Callable[[Summary], object] | None = None
     pipeline: Sequence[Callable[[Page], object]] = ()
     frontier: Frontier | None = None
@@ -141,6 +146,8 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     for name, needed in _NEEDS.items():
         if getattr(options, name) and not getattr(options, needed):
             raise ValueError(f"{name} needs {needed}")
+    if options.state and options.frontier is not None:
+        raise ValueError("state takes the place of frontier: give only one of them")
     return options
 
 
@@ -286,8 +293,8 @@ _UNLIMITED = (
     "max_repeats", "concurrency", "per_host", "max_redirects", "connect_timeout", "timeout",
     "page_timeout", "max_body",
 )  # fmt: skip
-_SECRET = ("headers", "user", "cookies", "proxy")
-_NEEDS = {"convert_links": "save", "on_save": "save", "key": "cert"}
+_SECRET = ("headers", "user", "cookies", "proxy", "state")
+_NEEDS = {"convert_links": "save", "on_save": "save", "key": "cert", "retry_failed": "state"}
 
 # An option that is not listed is a flag or text, as its default is.
 _CHECKS: dict[str, Callable[[Any], Any]] = {
@@ -295,9 +302,9 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("max_pages", "max_queue", "max_repeats", "per_host", "pipelining"), _whole(1)),
     **dict.fromkeys(("max_time", "connect_timeout", "timeout", "page_timeout"), _seconds),
     **dict.fromkeys(("include", "exclude"), _several(_pattern)),
-    **dict.fromkeys(("cookie_jar", "cacert", "cert", "key", "save", "replay"), _path),
+    **dict.fromkeys(("cookie_jar", "cacert", "cert", "key", "save", "replay", "state"), _path),
     **dict.fromkeys(("on_request", "on_headers", "on_wire", "on_skip", "on_save"), _function),
-    **dict.fromkeys(("on_progress", "resolver"), _function),
+    **dict.fromkeys(("on_notice", "on_progress", "resolver"), _function),
     "scope": _one_of("host", "site", "prefix", "any"),
     "ext": _extensions,
     "concurrency": _whole(1, "auto"),

@@ -1,9 +1,9 @@
 """What a spider's crawls and single fetches share: the downloader and those who watch it."""
 
 from collections import deque
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from math import inf
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rawspider.messages import Downloader, End, Report, Request, Response, WireEvent
 from rawspider.output import Output
@@ -15,6 +15,9 @@ from rawspider.spider.options import Options
 from rawspider.spider.watchers import Watchers, is_watched
 from rawspider.wire.downloader import SocketDownloader
 from rawspider.wire.settings import Settings, parse_pin
+
+if TYPE_CHECKING:
+    from rawspider.spider.state import State
 
 
 def downloader_for(options: Options) -> Downloader:
@@ -43,6 +46,17 @@ def downloader_for(options: Options) -> Downloader:
     )
     # Hosts take turns, so it pays to keep more connections than are ever busy at once.
     pool_size = options.connections + 64
+    if options.pipelining > 1:
+        from rawspider.wire.pipeline import PipeliningDownloader
+
+        return PipeliningDownloader(
+            settings,
+            pool_size,
+            wire_events=is_watched(options),
+            depth=options.pipelining,
+            connections=options.connections,
+            per_host=options.per_host or inf,
+        )
     return SocketDownloader(settings, pool_size, wire_events=is_watched(options))
 
 
@@ -56,6 +70,11 @@ class Session:
         self.identity = Identity(options)
         self.downloader = downloader_for(options)
         self.outputs: list[Output] = []
+        self.state: State | None = None
+        if options.state:
+            from rawspider.spider.state import State
+
+            self.state = State(options, self.identity)
         self._watchers: Watchers | None = None
         self._holders = 0
         self._closing = ExitStack()
@@ -65,13 +84,19 @@ class Session:
     def __enter__(self) -> Self:
         if not self._holders:
             with ExitStack() as stack:
+                options, state = self.options, self.state
+                if state:
+                    stack.enter_context(state.held())
+                    state.use()
                 stack.callback(self.identity.save_cookies)
-                options = self.options
-                self.log = Log(Sink(options.log) if options.log else None, options.name)
+                log = Sink(options.log, append=state is not None) if options.log else None
+                self.log = Log(log, options.name)
                 stack.callback(self.log.close)
                 self.outputs = [self.log]
+                for message in state.notices if state else ():
+                    self.notice(message)
                 if is_watched(options):
-                    self._watchers = Watchers(options, stack)
+                    self._watchers = Watchers(options, stack, state)
                     self.outputs += self._watchers.outputs
                 stack.callback(self._hang_up)
                 self._closing = stack.pop_all()
@@ -89,6 +114,24 @@ class Session:
             self.poll(0)  # Those who watch the wire see the connections close.
         finally:
             self._reports.clear()
+
+    def notice(self, message: str) -> None:
+        """Tell of something that the user should hear of now, and that is about no one page."""
+        self.log.say("WARNING", message)
+        self.log.flush()
+        if self.options.on_notice:
+            self.options.on_notice(message)
+
+    def check(self, request: object) -> None:
+        """Raises ValueError for a request that the crawl's state could not keep."""
+        if self.state and isinstance(request, Request):
+            from rawspider.frontier.store import check_storable
+
+            check_storable(request.context, request.priority)
+
+    def undisturbed(self) -> AbstractContextManager[object]:
+        """Held by a fetch in the user's loop, so that no commit falls in the middle of it."""
+        return self.state.lock if self.state else nullcontext()
 
     def start(self, fetch: Fetch) -> None:
         self.downloader.start(fetch.page.request)

@@ -2,11 +2,15 @@
 
 import sys
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from rawspider.messages import WireEvent
 from rawspider.output import Output
 from rawspider.output.sink import Sink
 from rawspider.spider.options import Options
+
+if TYPE_CHECKING:
+    from rawspider.spider.state import State
 
 
 def is_watched(options: Options) -> bool:
@@ -15,7 +19,7 @@ def is_watched(options: Options) -> bool:
 
 
 class Watchers:
-    def __init__(self, options: Options, closing: ExitStack) -> None:
+    def __init__(self, options: Options, closing: ExitStack, state: State | None) -> None:
         from rawspider.output.mask import Mask
 
         self.outputs: list[Output] = []
@@ -34,7 +38,9 @@ class Watchers:
             from rawspider.output.trace import Trace
 
             add(Trace(Sink(options.trace)))
-        if options.warc:
+        if options.warc and state:
+            add(state.open_warc(options.warc))
+        elif options.warc:
             from rawspider.output.warc import Warc
 
             add(Warc(Sink(options.warc, binary=True)))
