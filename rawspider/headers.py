@@ -13,7 +13,9 @@ is_token = re.compile(TOKEN).fullmatch
 def checked(name: str, value: str) -> tuple[str, str]:
     """A field that is safe to send: nothing in it can end its line and start another."""
     if not isinstance(name, str) or not is_token(name):
-        raise ValueError(f"{name!r} is not a valid header name")
+        # With its colon forgotten, a name runs on into a value, which may be a secret.
+        start = re.sub(r"(?s)(?<=\s).+", "...", str(name))
+        raise ValueError(f"{start!r} is not a valid header name")
     if not isinstance(value, str):
         raise ValueError(f"the value of the header {name} must be text")
     if "\r" in value or "\n" in value or "\0" in value:
@@ -79,6 +81,10 @@ class Headers:
         """Append a line, whether or not the field is there already."""
         self._fields.append(checked(name, value))
         self._index = None
+
+    def update(self, fields: HeaderSource) -> None:
+        for name, value in Headers(fields):
+            self[name] = value
 
     def items(self) -> list[tuple[str, str]]:
         return self._fields.copy()

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from rawspider.content.links import Found
     from rawspider.content.select import Document, Element, Scraper
 
+MAX_IN_MEMORY = 64 * 1024**2  # A decoded body. Parsed, it takes many times that.
+
 
 class Skipped(NamedTuple):
     """A URL that was refused without a request, and the name of the reason."""
@@ -161,8 +163,14 @@ class Page:
         return self._document.select(css)
 
     def _scrape(self, scraper: Scraper) -> None:
-        readable = self.status is not None and self.status < 400 and not self.location
-        rows = scraper.rows(self._document) if readable and self._kind == "html" else []
+        if self._stored and self._stored.stat().st_size > MAX_IN_MEMORY and self._kind == "html":
+            problem = (
+                f"the page was saved, but is over {MAX_IN_MEMORY:,} bytes, too large to scrape"
+            )
+            self.error = FetchError("too_large", problem)
+        if not self.ok:  # It keeps its ordinary record, which says why.
+            return
+        rows = scraper.rows(self._document) if self._kind == "html" and not self.location else []
         if scraper.each:
             self.rows = rows
         elif rows:
@@ -203,6 +211,8 @@ class Page:
         """Add a link, or a whole request, to the crawl, one level below this page."""
         if self._follow is None:
             raise RuntimeError("only a page from a crawl can follow a link: use Spider.get")
+        if not isinstance(target, str | Request):
+            raise ValueError(f"follow takes a URL or a Request, not {target!r}")
         self._follow(self, Request(target) if isinstance(target, str) else target)
 
     @property

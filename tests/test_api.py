@@ -289,6 +289,68 @@ def test_acrawl_ends_on_break_and_on_cancellation(serve):
     asyncio.run(main())
 
 
+def test_leaving_acrawl_completes_the_outputs_before_the_next_line_runs(site, tmp_path):
+    spider = Spider(har=tmp_path / "a.har")
+
+    async def main():
+        for _ in range(20):
+            async for _ in spider.acrawl(site.url):
+                break
+            assert json.loads((tmp_path / "a.har").read_text())
+        async with spider.acrawl(site.url) as pages:
+            await anext(pages)
+        assert json.loads((tmp_path / "a.har").read_text())
+
+    asyncio.run(main())
+
+
+def test_what_on_request_sets_is_read_as_a_requests_arguments_are(site):
+    def on_request(request):
+        request.method, request.body, request.headers = "post", "é", {"X": "1"}
+
+    assert rawspider.get(site.url, on_request=on_request).ok
+    seen = site.seen("/")
+    assert (seen.method, seen.body, seen.headers["x"]) == ("POST", "é".encode(), "1")
+
+
+def test_a_hook_that_judges_by_type_lets_an_unchanged_page_through(serve, tmp_path):
+    def page(request):
+        if "if-none-match" in request.headers:
+            return b"HTTP/1.1 304 Not Modified\r\n\r\n"
+        return reply(links("a"), headers={"ETag": '"1"'})
+
+    def html_only(response):
+        if response.content_type != "text/html":
+            raise Skip
+
+    site, options = serve({"*": page}), {"on_headers": html_only, "save": tmp_path / "site"}
+    assert [visit.status for visit in Spider(**options).run(site.url)] == [200, 200]
+    second = Spider(**options, warc=tmp_path / "a.warc").run(site.url)
+    assert [visit.status for visit in second] == [304, 304]
+    # That archive has no page in it, and must not pass a 304 off as one.
+    assert Spider(replay=tmp_path / "a.warc").run(site.url)[0].error == "not_archived"
+
+
+def test_each_keeps_the_record_of_a_page_that_failed(serve):
+    site, out = serve({"/": "<p>1</p>" + links("gone", "empty"), "/empty": ""}), io.StringIO()
+    Spider(each="p", fields={"n": ""}, output=out, format="jsonl").run(site.url)
+    records = [json.loads(line) for line in out.getvalue().splitlines()]
+    assert [(r["status"], r["fields"]) for r in records] == [(200, {"n": "1"}), (404, {})]
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: Spider().crawl("http://u:SEK/RET@a.test/"),
+        lambda: Spider(headers="Authorization Bearer SEKRET:x"),
+    ],
+)
+def test_a_refusal_does_not_quote_a_secret(mistake):
+    with pytest.raises(ValueError, match="not a valid") as refusal:
+        mistake()
+    assert "RET" not in str(refusal.value)
+
+
 def test_logs_carry_the_name(site, caplog, tmp_path):
     with caplog.at_level(logging.INFO, "rawspider"):
         Spider(name="nightly", log=tmp_path / "log").run(site.url)

@@ -200,3 +200,17 @@ def test_a_kept_connection_that_dies(serve, cacert, ending):
     server = serve({"/": ["hi", ending]}, tls=True)
     with Spider(cacert=cacert, retries=0) as spider:
         assert [spider.get(server.url).body for _ in range(3)] == [b"hi"] * 3
+
+
+def test_the_key_log_has_the_secrets_that_the_server_agreed(
+    serve, certificate, cacert, tmp_path, monkeypatch
+):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    certificate.configure_cert(context)
+    context.keylog_filename = tmp_path / "server.log"
+    monkeypatch.setenv("SSLKEYLOGFILE", str(log := tmp_path / "client.log"))
+    assert get(serve({"/": ""}, tls=context).url, cacert=cacert).ok
+    ours, theirs = (set(path.read_text().splitlines()) for path in (log, tmp_path / "server.log"))
+    assert ours == theirs
+    assert any(line.startswith("CLIENT_TRAFFIC_SECRET_0 ") for line in ours)
+    assert log.stat().st_mode & 0o777 == 0o600

@@ -52,11 +52,9 @@ class TestRequestBytes:
 
     def test_a_hook_cannot_break_the_request_line(self, serve):
         server = serve()
-        with Spider(on_request=lambda request: setattr(request, "method", "GET /x\r\n")) as spider:
-            with pytest.raises(ValueError, match="not a valid method"):
-                spider.get(server.url)
-            wait_until(lambda: server.peers and server.peers[0].closed.is_set())
-        assert not server.peers[0].read
+        with pytest.raises(ValueError, match="not a valid method"):
+            get(server.url, on_request=lambda request: setattr(request, "method", "GET /x\r\n"))
+        assert not server.peers
 
     def test_framing_is_ours_to_state(self, serve):
         lies = {"Content-Length": "1", "Transfer-Encoding": "chunked"}

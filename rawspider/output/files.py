@@ -12,10 +12,9 @@ from rawspider.output import Output
 from rawspider.output.file_index import Copy, Index, Redirect
 from rawspider.output.file_names import digest, name_for
 from rawspider.output.file_tree import OURS, Tree
-from rawspider.page import Page
+from rawspider.page import MAX_IN_MEMORY, Page
 
 HELD = 512 * 1024  # Bytes of a body kept in memory. Most are smaller, and take a single write.
-MAX_CONVERTED = 64 * 1024**2  # A page is converted in memory, where no body may be larger.
 
 # With these the user is asking something of their own, which the answer must be left to.
 _OWN_QUESTIONS = ("if-none-match", "if-modified-since", "range")
@@ -223,7 +222,7 @@ def _type_of(copy: Copy) -> tuple[str | None, str | None]:
 
 
 def _is_convertible(copy: Copy) -> bool:
-    return copy.size <= MAX_CONVERTED and kind_of(_type_of(copy)[0], b"") is not None
+    return copy.size <= MAX_IN_MEMORY and kind_of(_type_of(copy)[0], b"") is not None
 
 
 def _original(copy: Copy) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Self
 
 from rawspider.page import Page
@@ -15,6 +16,17 @@ class AsyncPages:
         self._pages = pages
         self._stop = stop
         self._thread = ThreadPoolExecutor(1, "rawspider")
+
+    def __del__(self) -> None:
+        """A bare `break` leaves nobody to await `aclose`, so close here and now."""
+        with suppress(ValueError):  # The event loop was torn down in the middle of a step.
+            self._pages.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
 
     def __aiter__(self) -> Self:
         return self

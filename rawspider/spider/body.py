@@ -6,9 +6,9 @@ from math import inf
 from rawspider.content.decompress import Decompressor
 from rawspider.errors import FetchError
 from rawspider.messages import Response
+from rawspider.page import MAX_IN_MEMORY
 from rawspider.spider.options import Options
 
-MAX_IN_MEMORY = 64 * 1024**2
 MAX_STREAMED = 2 * 1024**3
 
 type Consumer = Callable[[bytes | bytearray], object]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rawspider.errors import FetchError, Skip
 from rawspider.frontier import Entry
-from rawspider.messages import End, Response
+from rawspider.messages import End, Request, Response
 from rawspider.page import Page
 from rawspider.policy import redirect, retry, robots
 from rawspider.policy.pace import MAX_WAIT
@@ -65,6 +65,9 @@ class Fetch:
             plan.options.on_request(request)
             if request.url is not self.page.url:
                 raise ValueError("on_request cannot change the URL: raise Skip, and add another")
+            tidied = Request(request.url, request.method, request.headers, request.body)
+            request.method, request.headers = tidied.method, tidied.headers
+            request.body = tidied.body
         if plan.folder and role not in ("robots", "check"):
             self._copy = plan.folder.make_conditional(request)
 
@@ -72,6 +75,9 @@ class Fetch:
         """Decide what to do with the body. False if it is not wanted."""
         page, plan, role = self.page, self._plan, self.entry.role
         page.response, page.status = response, response.status
+        if self._copy and response.status == 304 and self._copy.content_type:
+            # So that a hook judges the page as it did when it first came (RFC 9111 section 4.3.4).
+            response.headers["Content-Type"] = self._copy.content_type
         page._set_type(response.headers.get("content-type", ""))
         self.cookies_changed = plan.identity.learn(response)
         try:

@@ -35,8 +35,11 @@ def parse_url(text: str) -> URL:
 
 def shown(text: str) -> str:
     """What may be a URL, fit for a message: not too long, and with any userinfo masked."""
+    # A URL may be invalid just because its password has a slash in it.
     masked = re.sub(
-        r"^(?!mailto:)((?:[^/]*//)?)([^/]*)@", lambda m: f"{m[1]}{'*' * len(m[2])}@", text[:MAX_URL]
+        r"(?s)^(?!mailto:)((?:[^/]*//)?)([^/:]*+:.*|[^/]*)@",
+        lambda m: f"{m[1]}{'*' * len(m[2])}@",
+        text[:MAX_URL],
     )
     return masked if len(masked) <= 200 else masked[:200] + "..."
 

@@ -14,20 +14,21 @@ from rawspider.wire.records import Block, Record, WarcFile, parse_fields
 
 _MASK = b"*"  # What each byte of a request's body is stored as, unless secrets were kept.
 _ESCAPED_BY_WGET = r"[\\^`{|}]|%(?![0-9A-Fa-f]{2})"  # The URL Standard leaves these alone.
+_QUALIFIERS = {"range": b"206", "if-none-match": b"304", "if-modified-since": b"304"}
 
 
 class Key(NamedTuple):
     method: str
     url: str
     body: bytes  # Its digest, or nothing.
-    partial: bool  # A range was asked for and given, so this is not the page.
+    only_for: str  # The header that was answered with less than the page, by a 206 or a 304.
 
 
 class Capture:
     """One attempt at a request."""
 
     __slots__ = (
-        "url", "date", "method", "body", "ranged", "partial", "sent", "blocks", "error", "notes",
+        "url", "date", "method", "body", "asked", "status", "sent", "blocks", "error", "notes",
         "provisional",
     )  # fmt: skip
 
@@ -36,7 +37,9 @@ class Capture:
         self.date = date
         self.method = "GET"  # Not every archive has request records.
         self.body = b""
-        self.ranged = self.partial = self.sent = False
+        self.asked: frozenset[str] = frozenset()  # Which of `_QUALIFIERS` the request had.
+        self.status: bytes | None = None
+        self.sent = False
         self.blocks: tuple[Block, ...] = ()  # The bytes of the reply.
         self.error: FetchError | None = None  # What came after them.
         self.notes: tuple[str, ...] = ()
@@ -52,8 +55,8 @@ class Archive:
         self._taken: Counter[Key] = Counter()
         for capture in sorted(self._gather(), key=lambda capture: capture.date):
             if capture.blocks or capture.error:
-                partial = capture.ranged and capture.partial
-                key = Key(capture.method, capture.url, capture.body, partial)
+                answered = (name for name in capture.asked if _QUALIFIERS[name] == capture.status)
+                key = Key(capture.method, capture.url, capture.body, max(answered, default=""))
                 self._captures.setdefault(key, []).append(capture)
         for captures in self._captures.values():
             captures[:] = [capture for capture in captures if not capture.provisional] or captures
@@ -118,7 +121,7 @@ class Archive:
         head, blank, _ = record.start.partition(b"\r\n\r\n")
         capture.sent = True
         capture.method = head.partition(b" ")[0].decode("latin-1")
-        capture.ranged = b"\nrange:" in head.lower()
+        capture.asked = frozenset(n for n in _QUALIFIERS if f"\n{n}:".encode() in head.lower())
         if record.block.length > len(head + blank):
             digest = sha256(record.start[len(head + blank) :])
             for piece in self._file.read(record.block.after(len(record.start))):
@@ -159,7 +162,7 @@ class Archive:
 
 def _add_response(capture: Capture, record: Record) -> None:
     capture.sent, capture.blocks = True, (record.block,)
-    capture.partial = _status(record.start) == b"206"
+    capture.status = _status(record.start)
     segmented = "warc-segment-number" in record.fields
     if reason := record.fields.get("warc-truncated", "in segments" if segmented else None):
         problem = f"the archive has only the start of the reply ({reason})"
@@ -187,9 +190,10 @@ def _keys_for(request: Request) -> Iterator[Key]:
     bodies = [sha256(body).digest(), sha256(_MASK * len(body)).digest(), b""] if body else [b""]
     for spelling in url, re.sub(_ESCAPED_BY_WGET, lambda match: f"%{ord(match[0]):02X}", url):
         for digest in bodies:
-            if "range" in request.headers:
-                yield Key(request.method, spelling, digest, partial=True)
-            yield Key(request.method, spelling, digest, partial=False)
+            for name in _QUALIFIERS:
+                if name in request.headers:
+                    yield Key(request.method, spelling, digest, only_for=name)
+            yield Key(request.method, spelling, digest, only_for="")
 
 
 def _normal(uri: str) -> str | None:
