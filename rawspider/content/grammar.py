@@ -91,6 +91,9 @@ _STYLED = rf"""(?!style="[^"(&]*+"){named("style", "background")}"""
 PLAIN = r"[!$%(-=?-\xff]"
 _SHORT = "{0,4096}+"  # A longer link may need cutting down, so it is left to the tokenizer.
 _QUOTED = '"[^"]*+"'
+_UTF8_META = (
+    r'(?i:<meta (?:charset="|http-equiv="content-type" content="text/html; ?charset=)utf-8" ?/?>)'
+)
 
 
 @lru_cache(maxsize=16)
@@ -102,7 +105,8 @@ def dull_run(notable: frozenset[str], styles: bool) -> Pattern:
 
 @lru_cache(maxsize=16)
 def fast_lane(notable: frozenset[str], styles: bool, robots: frozenset[str]) -> Pattern:
-    """A dull run, and then (a tidy anchor's link), (any anchor's link) or (all that is left).
+    """A dull run, and then (a tidy anchor's link), (any anchor's link), or (a meta element that
+    says no more than UTF-8, or else all that is left).
 
     The lane may stop at any token, since the tokenizer can read them all, but what it passes it
     must read exactly. `robots` are the names of the meta elements that it must not pass.
@@ -127,7 +131,7 @@ def fast_lane(notable: frozenset[str], styles: bool, robots: frozenset[str]) -> 
     before_href = attributes(unless=named("href") + (f"|{_STYLED}" if styles else ""))
     href = rf"{GAP}(?i:href){EQUALS}{_link()}"
     any_anchor = rf"<[aA](?={NAME_END}){before_href}(?:{href}{rest}|{GAP}>)"
-    return _compile(rf"{run}(?:{tidy_anchor}|{any_anchor}|(.*))")
+    return _compile(rf"{run}(?:{tidy_anchor}|{any_anchor}|({_UTF8_META}|.*))")
 
 
 def _shortcuts(notable: frozenset[str], styles: bool, robots: frozenset[str]) -> tuple[str, ...]:
@@ -141,7 +145,9 @@ def _shortcuts(notable: frozenset[str], styles: bool, robots: frozenset[str]) ->
     dull_attribute = rf"(?:content|property|itemprop|class|data-[-a-z]++)={_QUOTED}"
     return (
         r"/[a-z]++>",
-        rf"span class={_QUOTED}>[^<]*+(?:</span>|)",
+        rf"span class={_QUOTED}>[^<]*+</span>",
+        rf"span class={_QUOTED}>",
+        r"code>",
         rf"div class={_QUOTED}>",
         rf"{dull_initial}[a-z0-9]*+(?:>| class={_QUOTED}>|{_tidy_attributes(styles)}{GAP}>)",
         r"p>",

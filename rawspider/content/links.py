@@ -193,6 +193,8 @@ class _Page(html.Tokenizer):
         # match, the empty gap before it and its three groups. The last match is the empty end.
         groups = self._lane.split(memoryview(data)[position:])
         left = groups[-6] if len(groups) > 5 else None
+        if not self._detector.declared and any(groups[3:-6:4]):
+            self._detector.declared = "utf-8"
         del groups[3::4], groups[::3]
         links = dict.fromkeys(groups)
         links.pop(None, None)
