@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -205,18 +205,18 @@ class SQLiteFrontier:
     def inspect(self, facts: list[str], failures: int) -> Snapshot:
         with self._database.reading():
             totals = dict(self._run("SELECT * FROM totals"))
-            stored = self._values_in("facts")
             return Snapshot(
                 self._values_in("terms"),
-                {name: stored[name] for name in facts if name in stored},
+                self._values_in("facts", facts),
                 totals,
                 totals.get("unfinished", 0),
                 self.failures(failures),
                 int(self._database.is_in_use()),
             )
 
-    def _values_in(self, table: str) -> dict[str, Any]:
-        rows = self._run(f"SELECT name, value FROM {table} ORDER BY rowid")
+    def _values_in(self, table: str, names: Sequence[str] = ()) -> dict[str, Any]:
+        which = f"WHERE name IN ({','.join('?' * len(names))})" if names else ""
+        rows = self._run(f"SELECT name, value FROM {table} {which} ORDER BY rowid", names)
         return {name: self._decode(json.loads, value) for name, value in rows}
 
     def _decode[T](self, load: Callable[[Any], T], text: str | None) -> T:

@@ -134,14 +134,13 @@ class StoredKeeper(Keeper):
 
     # What the crawl tells
 
-    def before_request(self, fetch: Fetch) -> None:
-        if fetch.entry.role == "robots":
-            return
-        if self._state.warc:
+    def before_request(self, fetch: Fetch) -> bool:
+        if self._state.warc and fetch.entry.role != "robots":
             self._state.warc.hold(fetch.entry, fetch.page.request)
         if fetch.page.request.method not in IDEMPOTENT:
             self._store.mark_sent(fetch.entry)
             self._commit()
+        return True
 
     def page(self, page: Page) -> None:
         if page.broken:

@@ -42,7 +42,7 @@ class Dispatcher:
         self.plan = Plan(options, session.identity, self._settle)
         self.finished: deque[Fetch] = deque()
         self.gate = gate.RobotsGate(session.identity.agent)
-        self.before_request: Callable[[Fetch], None] = lambda fetch: None
+        self.before_request: Callable[[Fetch], bool] = lambda fetch: True
         self._session = session
         self._frontier = frontier
         self._summary = summary
@@ -129,7 +129,10 @@ class Dispatcher:
         except Skip:
             self._give_up(entry, "on_request")
             return
-        self.before_request(fetch)
+        if not self.before_request(fetch):
+            fetch.page.error = FetchError("interrupted", _NOT_AGAIN)
+            self._conclude(fetch, now)
+            return
         lane.active += 1
         self._active[fetch] = lane
         self._session.start(fetch)

@@ -57,8 +57,9 @@ class Keeper(Output):
             intake.admit(seed)
         return nullcontext()
 
-    def before_request(self, fetch: Fetch) -> None:
-        """A request is about to be sent."""
+    def before_request(self, fetch: Fetch) -> bool:
+        """A request is about to be sent. False if it must not be, for it has been already."""
+        return True
 
     def report(self, skipped: Skipped) -> None:
         """Tell the user's code of a refusal."""
