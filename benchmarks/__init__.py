@@ -6,4 +6,6 @@ programs/      the contenders that had to be written, and the stopwatch
 race.py        runs a row, and checks that everyone fetched the same pages
 targets.py     judges the medians
 report.py      the results as JSON and as text; chart.py draws them
+
+scale.py       stored, shared and wide crawls at full size: `python -m benchmarks.scale --help`
 """

@@ -16,6 +16,7 @@ from benchmarks.tools import program, require
 
 # Wget2's scope is a host on any port, and pages do link to 127.0.0.1. They do not link here.
 HOST = "127.80.0.1"
+WITNESS = "$request_method $request_uri $status $body_bytes_sent"
 
 # One process in the foreground, with every path in its own folder: it needs no privileges, and
 # under root it does not change to a user who cannot read the site.
@@ -24,7 +25,7 @@ daemon off;
 master_process off;
 pid nginx.pid;
 error_log stderr crit;
-events {{ worker_connections 1024; }}
+events {{ worker_connections {connections}; }}
 http {{
     client_body_temp_path temp;
     fastcgi_temp_path temp;
@@ -39,10 +40,10 @@ http {{
     keepalive_requests 1000000;
     absolute_redirect off;  # A redirect must lead back through the relay, if there is one.
     autoindex on;
-    log_format witness '$request_method $request_uri $status $body_bytes_sent';
+    log_format witness '{witness}';
 
     server {{
-        listen {host}:{port}{ssl};
+        listen {host}:{port}{ssl} backlog={connections};
         {certificate}
         ssl_protocols TLSv1.2 TLSv1.3;
         ssl_session_cache shared:sessions:1m;
@@ -79,7 +80,7 @@ class Nginx:
             connection.recv(1024)
 
     def take_requests(self) -> Counter[str]:
-        """What was served since the last call, as `METHOD TARGET STATUS BYTES`."""
+        """What was served since the last call, by default as `METHOD TARGET STATUS BYTES`."""
         self.ping()
         lines = self.log.read_text().splitlines()
         self.log.write_text("")
@@ -88,7 +89,13 @@ class Nginx:
 
 @contextmanager
 def serve(
-    site: Path, *, tls: bool = False, gzip: bool = False, core: int | None = None
+    site: Path,
+    *,
+    tls: bool = False,
+    gzip: bool = False,
+    core: int | None = None,
+    connections: int = 1024,
+    witness: str = WITNESS,
 ) -> Iterator[Nginx]:
     """Serve the folder `site` until the block ends, on one core if that is given."""
     nginx = program("nginx")
@@ -104,6 +111,8 @@ def serve(
             host=HOST,
             port=port,
             ping_port=ping_port,
+            connections=connections,
+            witness=witness,
             ssl=" ssl" if tls else "",
             certificate="ssl_certificate key.pem; ssl_certificate_key key.pem;" if tls else "",
             gzip="on" if gzip else "off",

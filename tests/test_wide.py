@@ -1,9 +1,13 @@
 """Crawls of far more hosts than there are connections."""
 
+import json
+import subprocess
+import sys
 from collections import Counter
 
 from rawspider.policy.pace import TURN, Pace
 from tests.crawling import crawl, pins
+from tests.needs import ROOT, program
 from tests.server import links
 from tests.stored import tree
 
@@ -47,3 +51,14 @@ def test_the_next_host_is_found_without_a_scan_and_done_hosts_are_forgotten():
             pace.next(1.0).has_queue = False
             assert pace.looks == 1
     assert len(pace._lanes) < 10_000
+
+
+def test_the_full_size_trials_run_at_a_small_size(tmp_path):
+    for name in "nginx", "cc":
+        program(name)
+    command = [sys.executable, "-m", "benchmarks.scale", "--smoke", "--out", tmp_path]
+    trials = "kill", "speed", "memory", "wide"
+    done = subprocess.run([*command, *trials], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    results = json.loads((tmp_path / "scale.json").read_text())
+    assert all("value" in found for trial in trials for found in results[trial])
