@@ -50,6 +50,10 @@ def site(serve):
         ({"encoding": "klingon"}, "encoding must be"),
         ({"fields": {"a": "h1["}}, "h1"),
         ({"convert_links": True}, "convert_links needs save"),
+        ({"pipeline": asyncio.sleep}, "neither async nor a generator"),
+        ({"include": "a{99999999999999}"}, "include must be"),
+        ({"fields": {"a": 1}}, "fields must be"),
+        ({"output": "same", "har": "./same"}, "same is named as both output and har"),
         ({"frontier": object()}, "frontier must be an object with the methods"),
     ],
 )
@@ -158,13 +162,14 @@ def test_stages_run_in_order_until_one_skips(site):
         if page.depth:
             raise Skip
 
-    out = io.StringIO()
+    numbers, out = [], io.StringIO()
     stages = [first, lambda page: page.fields.update(n=2)]
     for page in Spider(pipeline=stages, output=out, format="jsonl", name="t").crawl(site.url):
+        numbers.append(page.fields["n"])
         page.fields["loop"] = True
     records = [json.loads(line) for line in out.getvalue().splitlines()]
-    assert [record["fields"] for record in records] == [{"n": n, "loop": True} for n in (2, 1, 1)]
-    assert {record["name"] for record in records} == {"t"}
+    assert numbers == [2, 1, 1]
+    assert [(r["fields"], r["name"]) for r in records] == [({"n": 2, "loop": True}, "t")]
 
 
 def test_following_by_hand(site):
@@ -394,3 +399,45 @@ except ImportError as error:
     assert done.stderr == ""
     assert "pip install selectolax" in done.stdout
     assert list(tmp_path.iterdir()) == []
+
+
+def test_every_saved_file_is_told_of_even_when_the_crawl_stops(serve, tmp_path):
+    site, told = serve({"/": links(*range(60)), "*": "leaf"}), []
+    spider = Spider(save=tmp_path, on_save=lambda page: told.append(page.file), per_host=16)
+    for number, _ in enumerate(spider.crawl(site.url)):
+        if number == 5:
+            spider.stop()
+    assert sorted(told) == sorted(tmp_path.glob("127*/*"))
+
+
+def test_a_spider_that_is_used_again_adds_to_its_outputs(site, tmp_path):
+    spider = Spider(output=tmp_path / "a.csv", trace=tmp_path / "trace", follow_links=False)
+    spider.run(site.url + "a")
+    spider.run(site.url + "b")
+    with (tmp_path / "a.csv").open(encoding="utf-8-sig") as file:
+        assert [row["url"][-1] for row in csv.DictReader(file)] == ["a", "b"]
+    assert all(site.url + name in (tmp_path / "trace").read_text() for name in "ab")
+
+
+def test_a_stage_that_skips_drops_the_record_but_not_the_links(site):
+    def leaves_only(page):
+        page.fields["ratio"] = float("nan")
+        if page.depth == 0:
+            raise Skip
+
+    out = io.StringIO()
+    assert len(Spider(pipeline=leaves_only, output=out, format="jsonl").run(site.url)) == 3
+    records = [json.loads(line) for line in out.getvalue().splitlines()]
+    assert [(r["depth"], r["fields"]) for r in records] == [(1, {"ratio": None})] * 2
+
+
+def test_following_after_the_end_is_refused(site):
+    pages = list(Spider().crawl(site.url))
+    with pytest.raises(RuntimeError, match="has ended"):
+        pages[0].follow("late")
+
+
+def test_a_stop_that_comes_before_the_crawl_counts(site):
+    spider = Spider(wait_for_more=True)
+    spider.stop()
+    assert spider.run(site.url) == []

@@ -130,7 +130,9 @@ def test_help(cli, command):
     assert "--cacert FILE" in cli(command, "--help").stdout
 
 
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(
+    ("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129)]
+)
 def test_an_interrupt_keeps_the_records_so_far(cli, serve, tmp_path, sent, status):
     site = serve({"/": links("stuck"), "/stuck": [HANG]})
     with cli.start("crawl", site.url, "-q", "-o", "out.jsonl", "-o", "-") as process:
@@ -162,7 +164,7 @@ def test_a_list_of_seeds_as_people_save_it(cli, site, tmp_path):
     (tmp_path / "urls.txt").write_text(listed, newline="")
     cli("crawl", "-i", "urls.txt", "--max-depth", 0)
     assert sorted(site.targets) == ["/", "/a"]
-    assert "would destroy" in cli("crawl", "-i", "urls.txt", "-o", "urls.txt").stderr
+    assert "would destroy the other" in cli("crawl", "-i", "urls.txt", "-o", "urls.txt").stderr
 
 
 @pytest.mark.parametrize("line", ["URL", "http://a.test/\ttitle", '"http://a.test/"', "http://[x/"])
@@ -247,3 +249,53 @@ def test_server_text_cannot_drive_a_terminal(cli, serve, arguments):
     shown = on_terminal(cli, *arguments.split(), site.url)
     assert "owned" in shown
     assert not [text for text in ("\x1b]", "\x07", "\x9b", "\u202e") if text in shown]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "crawl -i kept --log kept",
+        "crawl URL -b kept -o kept",
+        "get URL --raw kept --trace ./kept",
+        "crawl URL --replay kept --warc kept",
+        "crawl URL -o kept -o no/folder",
+        "crawl URL --warc kept --report no/folder",
+        "crawl URL -o kept --save kept/folder",
+    ],
+)
+def test_a_mistake_about_files_destroys_none(cli, site, tmp_path, arguments):
+    (tmp_path / "kept").write_text(site.url)
+    done = cli(*arguments.replace("URL", site.url).split())
+    assert (done.returncode > 0, len(done.stderr.splitlines())) == (True, 1)
+    assert (tmp_path / "kept").read_text() == site.url
+
+
+def test_several_lists_of_seeds_add_up(cli, serve, tmp_path):
+    site = serve({"*": ""})
+    (tmp_path / "a").write_text(site.url + "my photo.jpg")
+    cli("crawl", "-i", "a", "-i", "-", input=site.url + "b")
+    assert sorted(site.targets) == ["/b", "/my%20photo.jpg"]
+    assert "line 1" in cli("crawl", "-i", "-", input=site.url + "b About us").stderr
+
+
+def test_the_type_of_a_body_goes_where_the_body_goes(cli, serve):
+    other = serve({"/": redirect("/done", 303), "/done": ""})
+    site = serve({"/": redirect(other.url, 307)})
+    cli("get", "-L", "-d", "{}", "-H", "Content-Type: application/json", site.url)
+    assert other.seen("/").headers["content-type"] == "application/json"
+    assert "content-type" not in other.seen("/done").headers
+
+
+def test_a_password_for_two_sites_is_refused_before_any_request(cli, site):
+    done = cli("get", "-u", "a:b", site.url, "nowhere.invalid")
+    assert (done.returncode, site.requests) == (2, [])
+
+
+def test_a_limit_that_ends_a_seeds_redirect_is_no_failure(cli, site):
+    assert cli("crawl", site.url + "a", "--max-pages", 1).returncode == 0
+
+
+@pytest.mark.parametrize(("closed", "status"), [(0, 2), (1, 1), (2, 2)])
+def test_a_standard_stream_that_is_closed(cli, closed, status):
+    done = cli("crawl", "-i", "-", input="", preexec_fn=lambda: os.close(closed))
+    assert done.returncode == status

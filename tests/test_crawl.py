@@ -287,3 +287,36 @@ def test_a_request_is_its_method_url_and_body(serve):
     crawl(site.url, *requests, Request(site.url), Request(site.url, again=True))
     made = sorted((seen.method, seen.body) for seen in site.requests if seen.target == "/")
     assert made == [("GET", b""), ("GET", b""), ("POST", b"n=1"), ("POST", b"n=2")]
+
+
+def test_a_menu_of_relative_links_on_every_path_is_cut_off(serve):
+    found = crawl(serve({"*": links(*(f"{name}/" for name in "abcde"))}).url, max_pages=1000)
+    assert (len(found.pages), set(found.skipped.values())) == (1 + 5 + 25 + 125, {"trap"})
+
+
+@pytest.mark.parametrize(("docs", "outside"), [(redirect("/docs/", 301), False), (None, True)])
+def test_a_prefix_seed_without_its_slash(serve, docs, outside):
+    page = links("/docs/x", "/other")
+    site = serve({"/docs": docs or page, "*": page})
+    crawl(site.url + "docs", scope="prefix")
+    assert ("/docs/x" in site.targets, "/other" in site.targets) == (True, outside)
+
+
+def test_check_reads_own_style_sheets_and_no_large_download(serve):
+    css = reply("a{background:url(gone.png)}", content_type="text/css")
+    large = reply(b"x" * 2000, content_type="application/pdf")
+    home = "<link rel=stylesheet href=s.css><img src=p>" + links("p", "a.pdf")
+    site = serve({"/": home, "/s.css": css, "/a.pdf": large, "/p": ""})
+    found = crawl(site.url, check=True, max_body=1000)
+    assert [broken.url for broken in found.summary.broken] == [site.url + "gone.png"]
+    assert site.targets.count("/p") == 1
+
+
+def test_a_seed_added_late_does_not_strand_deeper_entries(serve):
+    other = serve({"*": lambda request: links(request.target + "x")})
+    site = serve({"*": lambda request: links(request.target + "x")})
+    spider = Spider(max_depth=5)
+    for page in spider.crawl(site.url):
+        if page.url == site.url + "xxx":
+            spider.add(other.url)
+    assert len(site.targets) == len(other.targets) == 6

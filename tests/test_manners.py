@@ -179,7 +179,8 @@ def test_auto_rises_to_per_host_and_no_further(serve):
 
 def test_auto_falls_when_the_host_is_overloaded(serve):
     def busy_after_a_while(request):
-        return [0.03, reply(status=200 if len(site.requests) < 40 else 503)]
+        busy = reply(status=503, headers={"Retry-After": "0"})
+        return [0.03, "" if len(site.requests) < 40 else busy]
 
     site = serve({"/": [0.03, links(*range(60))], "/robots.txt": [0.03, ""]})
     site.routes["*"] = busy_after_a_while
@@ -226,3 +227,24 @@ def test_endless_sitemaps_end(serve):
     assert list(crawl(site.url, sitemaps=True).skipped.values()) == ["trap"]
     site.routes["*"] = [b"HTTP/1.1 200 OK\r\n\r\n<urlset>", *[b"<a>" * 9999] * 9999]
     assert crawl(site.url, sitemaps=True)["/sitemap.xml"].error.kind == "sitemap"
+
+
+def test_a_sitemap_that_a_page_links_to_is_still_read(serve):
+    site = serve({"/": links("sitemap.xml"), "/listed": ""})
+    site.routes["/sitemap.xml"] = reply(urlset(site.url + "listed"), content_type="text/xml")
+    site.routes["/named.xml"] = reply(urlset(site.url + "named"), content_type="text/xml")
+    assert "/listed" in crawl(site.url, sitemaps=True).depths
+    assert "/named" in crawl(site.url + "named.xml", sitemaps=True).depths
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_host_that_limits_the_rate_loses_no_page(serve, status):
+    def limited(request):
+        if request.time - served[-1] < 0.05:
+            return reply(status=status)
+        served.append(request.time)
+        return links(*range(15))
+
+    served = [0]
+    found = crawl(serve({"*": limited}).url)
+    assert [page.status for page in found.pages] == [200] * 16

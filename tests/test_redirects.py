@@ -152,3 +152,35 @@ def test_a_redirect_with_a_damaged_body_is_followed(serve):
     damaged = reply(b"\x00\x01junk", 302, {"Location": "/x", "Content-Encoding": "gzip"})
     site = serve({"/": in_turn(damaged), "/x": "here"})
     assert rawspider.get(site.url).text == "here"
+
+
+@pytest.mark.parametrize("gate", ["{}", "/set?to={}"])
+def test_a_cookie_that_a_sibling_has_just_set_is_no_loop(serve, gate):
+    def page(request):
+        if request.target.startswith("/set"):
+            return redirect(request.target.partition("=")[2], Set_Cookie="ok=1; Path=/")
+        cookie = {"Set_Cookie": "ok=1; Path=/"} if gate == "{}" else {}
+        turned_away = [0.05, redirect(gate.format(request.target), **cookie)]
+        return "in" if "cookie" in request.headers else turned_away
+
+    found = crawl(serve({"/": links("a", "b", "c"), "*": page}).url)
+    assert sorted(page.url.path for page in found.pages if page.text == "in") == ["/a", "/b", "/c"]
+    assert found.summary.broken == []
+
+
+@pytest.mark.parametrize("concurrency", [1, 16])
+def test_pages_that_were_sent_to_one_gate_are_asked_for_again(serve, concurrency):
+    site = serve(
+        {
+            "/": links("a", "b", "c"),
+            "/consent": redirect("/a", Set_Cookie="ok=1"),
+            "*": lambda request: "in" if "cookie" in request.headers else redirect("/consent"),
+        }
+    )
+    found = crawl(site.url, concurrency=concurrency)
+    assert sorted(page.url.path for page in found.pages if page.text == "in") == ["/a", "/b", "/c"]
+
+
+def test_get_says_so_when_a_redirect_leaves_http(serve):
+    page = rawspider.get(serve({"/": redirect("ftp://me:pw@a.test/")}).url)
+    assert (page.error.kind, "pw" in page.error.message + page.location) == ("bad_redirect", False)

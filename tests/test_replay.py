@@ -120,7 +120,6 @@ def test_an_archive_without_robots_txt_allows_everything(serve, warc):
     )
 
 
-@pytest.mark.xfail(strict=True, reason="the dispatcher does not yet skip its waits in a replay")
 def test_a_replay_does_not_wait(serve, warc):
     routes = {
         "/robots.txt": "User-agent: *\nCrawl-delay: 200\n",

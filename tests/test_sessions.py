@@ -114,3 +114,34 @@ def test_referer(serve, cacert):
     assert site.seen("/same").headers["referer"] == site.url + "p?q"
     assert secure.seen("/").headers["referer"] == site.url
     assert "referer" not in plain.seen("/").headers
+
+
+def test_a_referer_that_the_user_gives_loses_its_secrets_and_stays_with_the_seed(serve):
+    other = serve({"/": ""})
+    site = serve({"/": redirect(other.url)})
+    crawl(site.url, referer="http://ann:secret@x.test/p?q#f")
+    assert site.seen("/").headers["referer"] == "http://x.test/p?q"
+    assert "referer" not in site.seen("/robots.txt").headers | other.seen("/").headers
+
+
+def test_a_harmless_header_is_no_login(serve):
+    site = serve({"/": links("how-to-log-out"), "*": ""})
+    assert crawl(site.url, headers=["From: me@x.test", "Cache-Control: no-cache"]).skipped == {}
+
+
+def test_a_seed_that_leads_away_from_its_credentials_is_told_of(serve):
+    other, notices = serve(), []
+    crawl(serve({"/": redirect(other.url)}).url, user="a:b", on_notice=notices.append)
+    assert [other.url in notice for notice in notices] == [True]
+
+
+def test_a_fetch_in_mid_crawl_reaches_no_further_than_the_seeds(serve):
+    def note_and_drop(request):
+        if request.url.hostname == "b.test":
+            reaches.append(request.reach)
+            raise rawspider.Skip
+
+    reaches, spider = [], Spider(on_request=note_and_drop)
+    for _ in spider.crawl(serve({"/": ""}).url):
+        spider.get("http://b.test/")
+    assert reaches == [rawspider.Reach.PRIVATE]

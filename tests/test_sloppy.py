@@ -361,7 +361,7 @@ def test_location(serve, value, target):
         (location(b" "), None),
         (location(b"/x", b"200"), None),
         (location(b"/x\r\nLocation: /y", b"200"), None),
-        (location(b"gopher://a.test/"), None),
+        (location(b"gopher://a.test/"), "bad_redirect"),
         (location(b"/x\r\nLocation: /y"), "bad_redirect"),
     ],
 )

@@ -114,7 +114,7 @@ def test_bad_places(server, tmp_path, cli):
     for place, cause in (tmp_path, "not a plain file"), (tmp_path / "no" / "s", "no such file"):
         with pytest.raises(StateError, match=cause):
             crawl(server.url, state=place)
-    with pytest.raises(StateError, match="an output as well"):
+    with pytest.raises(ValueError, match="both log and state"):
         crawl(server.url, state=tmp_path / "s", log=tmp_path / "s")
     assert cli("status", "missing").stderr.endswith("there is no such file\n")
     assert not (tmp_path / "missing").exists()

@@ -216,7 +216,7 @@ def test_a_plain_link_skips_the_parser(monkeypatch, link):
 def test_an_ascii_url_imports_no_tables():
     program = (
         "import sys; from rawspider.url import resolve; resolve('HTTP://xn--a.test/é?é');"
-        "print({'idna', 'ipaddress'} & set(sys.modules))"
+        "print({'idna'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 

@@ -11,19 +11,27 @@ from importlib import import_module
 
 from rawspider import StateError
 from rawspider.cli.arguments import parse_arguments
-from rawspider.cli.console import Failure, UsageError, complain
+from rawspider.cli.console import Arguments, Failure, UsageError, complain
+from rawspider.output.paths import refuse_clashes
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     # Nothing imported so far is garbage, and a crawl makes few cycles: collect seldom.
     gc.freeze()
     gc.set_threshold(50_000)
-    signal.signal(signal.SIGTERM, _terminate)
+    for name in "SIGTERM", "SIGHUP":  # Unless it is ignored, as under nohup, or unknown here.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, _terminate)
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    if sys.stdout is None:
+        return complain("cannot write the output: it is closed", 1)
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="")
     try:
         command, options = parse_arguments(sys.argv[1:] if arguments is None else arguments)
+        _refuse_clashes(options)
         status: int = import_module(f"rawspider.cli.{command}").run(options)
         sys.stdout.flush()
     except UsageError as error:
@@ -32,8 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return complain(str(error), 1)
     except KeyboardInterrupt:
         return complain("interrupted", 130)
-    except _Terminated:
-        return complain("terminated", 143)
+    except _Terminated as terminated:
+        return complain("terminated", 128 + terminated.args[0])
     except OSError as error:
         with suppress(OSError):
             sys.stdout.flush()
@@ -44,9 +52,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
+def _refuse_clashes(options: Arguments) -> None:
+    try:
+        refuse_clashes(options)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
 class _Terminated(BaseException):
-    """SIGTERM, raised so that the outputs are closed on the way out."""
+    """A signal, raised so that the outputs are closed on the way out."""
 
 
-def _terminate(*_: object) -> None:
-    raise _Terminated
+def _terminate(number: int, frame: object) -> None:
+    raise _Terminated(number)

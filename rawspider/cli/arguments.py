@@ -94,7 +94,7 @@ def _load(parser: _Parser, crawling: bool) -> None:
     add("--retries N", "further attempts after a network fault or overload (2)", _number(int))
     add("--max-redirects N", "in one chain (10)", _count)
     add("--connect-timeout S", "for DNS, TCP and TLS together (10)", _seconds)
-    add("--timeout S", "give up after S seconds of silence (30)", _seconds)
+    add("--timeout S", "give up after S seconds of silence (30; 3 with --raw)", _seconds)
     add("--max-body SIZE", "such as 500k (64M in memory, 2G to a file)", _size)
 
 
@@ -165,7 +165,9 @@ def _crawl_flags(parser: _Parser) -> None:
 
 def _crawl(parser: _Parser) -> None:
     parser.add_argument("urls", nargs="*", metavar="URL", help="a seed; a bare host means http")
-    parser.add_argument("-i", "--input-file", metavar="FILE", help="seeds, one a line; - is stdin")
+    parser.add_argument(
+        "-i", "--input-file", metavar="FILE", action="append", help="seeds, one a line; - is stdin"
+    )
     _crawl_flags(parser)
 
 

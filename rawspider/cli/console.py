@@ -35,9 +35,7 @@ def complain(message: str, status: int) -> int:
 def read_file(name: str) -> bytes:
     """The bytes of a file that a flag names. `-` is standard input."""
     try:
-        if name == "-":
-            return sys.stdin.buffer.read()
-        with open(name, "rb") as file:
+        with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
             return file.read()
     except OSError as error:
         raise UsageError(f"cannot read {name}: {str(error.strerror).lower()}") from None
@@ -49,6 +47,9 @@ def spider_from(options: Arguments) -> Spider:
     def as_flag(name: re.Match[str]) -> str:
         return _FLAGS.get(name[0], "--" + name[0].replace("_", "-"))
 
+    for name in "log", "trace", "warc", "har", "report":
+        if options.get(name) == "-":
+            options[name] = sys.stdout.buffer if name == "warc" else sys.stdout
     try:
         return Spider(**_proxies_from_environment() | options)
     except (ValueError, ImportError) as error:

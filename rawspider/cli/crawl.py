@@ -1,21 +1,21 @@
 """`rawspider crawl`."""
 
-import os
+import re
 import sys
 from contextlib import closing
 
 from rawspider import InvalidURL, parse_url
 from rawspider.cli.console import Arguments, Failure, UsageError, read_file, spider_from, tell
 from rawspider.cli.progress import ProgressLine, closing_summary, plural
+from rawspider.output.sink import Sink
+
+_FILE_WITH_SPACES = r"(?!.* (?:https?://|#)).*\.\w{2,5}"
 
 
 def run(options: Arguments) -> int:
     seeds: list[str] = options.pop("urls", [])
-    if name := options.pop("input_file", None):
+    for name in options.pop("input_file", ()):
         seeds += read_seeds(name)
-        for output in options.get("output", ()):
-            if name != "-" and os.path.exists(output) and os.path.samefile(name, output):
-                raise UsageError(f"writing to {output} would destroy the list of seeds")
     if not seeds:
         raise UsageError("give a URL to crawl, or -i FILE (see rawspider crawl --help)")
     return crawl(seeds, options)
@@ -42,8 +42,8 @@ def read_seeds(name: str) -> list[str]:
 
 def _seed_on(line: str) -> str:
     # Each of these would pass for a URL, and quietly fetch something that was not meant.
-    if "\t" in line or " http://" in line or " https://" in line or " #" in line:
-        raise InvalidURL("there is more than a URL on this line")
+    if "\t" in line or (" " in line and not re.fullmatch(_FILE_WITH_SPACES, line)):
+        raise InvalidURL("there is more than a URL on this line; a space in a URL is written %20")
     if line.isalnum() and line.lower() != "localhost":
         raise InvalidURL(f"{line!r} looks like a heading; if it is a host, write http://{line}/")
     return parse_url(line)
@@ -58,7 +58,9 @@ def crawl(seeds: list[str], options: Arguments) -> int:
         if len(options["fields"]) < len(pairs):
             raise UsageError("each --field needs a name of its own")
 
-    progress = ProgressLine(shown=not quiet and not options.get("verbose"))
+    # At the end of a pipe, the records may reach this terminal at moments that we cannot know.
+    piped = sys.stdout in outputs and not (sys.stdout.isatty() or Sink(sys.stdout).is_file)
+    progress = ProgressLine(shown=not (quiet or piped or options.get("verbose")))
     shares_terminal = progress.shown and sys.stdout in outputs and sys.stdout.isatty()
     if progress.shown:
         options["on_progress"] = progress.show
@@ -89,7 +91,7 @@ def crawl(seeds: list[str], options: Arguments) -> int:
         progress.clear()
 
     nothing_to_do = summary.resumed and summary.pages == summary.earlier_pages
-    if not summary.answered:
+    if not summary.answered and (summary.seed_failure or not summary.pages):
         cause = summary.seed_failure or "the crawl ended before any seed was answered"
         stale = nothing_to_do and summary.broken_count
         raise Failure(f"{cause} (in an earlier run: see --retry-failed)" if stale else cause)

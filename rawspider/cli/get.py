@@ -125,16 +125,17 @@ def run(options: Arguments) -> int:
 def _fetch_each(
     spider: Spider, requests: list[Request], times: int, destination: Destination
 ) -> Iterator[Page]:
+    try:
+        spider.crawl(*requests).close()  # Starts nothing, but refuses a password for two sites.
+    except ValueError as error:
+        raise UsageError(str(error)) from None
     for number, request in enumerate(each for _ in range(times) for each in requests):
         if number and spider.options.delay[1]:
             from random import uniform
 
             spider.idle(uniform(*spider.options.delay))
-        try:
-            into = None if destination.is_terminal else cast(IO[bytes], destination)
-            page = spider.get(request, into=into)
-        except ValueError as error:
-            raise UsageError(str(error)) from None
+        into = None if destination.is_terminal else cast(IO[bytes], destination)
+        page = spider.get(request, into=into)
         destination.finish(page)
         yield page
 

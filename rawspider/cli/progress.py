@@ -70,6 +70,8 @@ def closing_summary(summary: Summary, list_all: bool, stream: TextIO | None = No
     row("skipped", tally(summary.skips))
     for reason, hint in _HINTS.items():
         row("", hint if summary.skips[reason] else "")
+    if summary.statuses[429] or summary.statuses[503] > 1:
+        row("", "a server may be limiting the rate: try --delay")
     if summary.stopped_by:
         limit = "--" + summary.stopped_by.replace("_", "-")
         row("stopped", f"at {limit}, with {plural(summary.queued, 'URL')} to go")

@@ -2,7 +2,7 @@
 
 import os
 
-from rawspider import Request
+from rawspider import Headers, Request
 from rawspider.cli.console import Arguments, UsageError, read_file
 
 
@@ -20,8 +20,15 @@ def body_arguments(options: Arguments) -> Arguments:
         body, media_type = b"".join(parts), "application/json"
     else:
         body, media_type = b"&".join(parts), "application/x-www-form-urlencoded"
-    typed = any(line.lower().startswith("content-type") for line in options.get("headers", ()))
-    return {"body": body, "headers": {} if typed else {"Content-Type": media_type}}
+    # Headers that describe the body go where it goes, and no further.
+    headers, lines = Headers({"Content-Type": media_type}), options.get("headers", [])
+    for line in [line for line in lines if line.lower().startswith("content-") and ":" in line]:
+        lines.remove(line)
+        name, _, value = line.partition(":")
+        del headers[name.strip()]
+        if value.strip():
+            headers.add(name.strip(), value)
+    return {"body": body, "headers": headers}
 
 
 def _data(flag: str, text: str) -> bytes:

@@ -16,7 +16,7 @@ class Detail(NamedTuple):
     context: Any = None
     again: bool = False  # It passes the seen set, and so do its redirects.
     redirects: tuple[str, ...] = ()  # The URLs that led here, first to last.
-    circuit: tuple[str, ...] = ()  # Their keys since a cookie last changed: a return is a loop.
+    circuit: tuple[str, ...] = ()  # Each with the cookies that it got: a return to one is a loop.
     revisit: bool = False  # This hop alone passes the seen set.
     withheld: bool = False  # Headers were left behind at another origin.
     nesting: int = 0  # How many sitemap indexes led here.
@@ -43,8 +43,8 @@ class Entry(NamedTuple):
     def identity(self) -> str:
         """A request is its method, URL and body. For a plain GET this is just the URL."""
         detail = self.detail
-        if self.role == "check":  # Checking a URL does not use up the chance to read it.
-            return f"CHECK {self.url}"
+        if self.role in ("check", "sitemap"):  # Neither uses up the chance to read it as a page.
+            return f"{self.role.upper()} {self.url}"
         if detail is PLAIN or (detail.method == "GET" and detail.body is None):
             return self.url
         import hashlib

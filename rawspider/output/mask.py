@@ -5,13 +5,9 @@ from collections.abc import Iterable
 
 from rawspider.messages import WireEvent
 from rawspider.output.trailers import TrailerFinder
+from rawspider.policy.credentials import is_harmless
 
 # These say how to carry a message, never who sends it, even when the user gives them.
-_HARMLESS = re.compile(
-    rb"(?i)(?:user-agent|accept|content-|if-|access-control-|sec-(?:fetch|ch)-).*"
-    rb"|host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|range|referer"
-    rb"|origin|location|date|cache-control|pragma|dnt|(?:www|proxy)-authenticate"
-)
 _SECRET_LOOKING = re.compile(
     rb"(?i)auth(?!or\b)|cookie|token|secret|passw|session|credential|signature|[cx]srf|jwt|key$"
 )
@@ -67,7 +63,7 @@ class _Fields:
         self._in_secret = False  # Whether a folded line would continue a secret.
 
     def is_secret(self, name: bytes) -> bool:
-        if _HARMLESS.fullmatch(name):
+        if is_harmless(name.decode("latin-1")):
             return False
         private = self._private is None or name.lower() in self._private
         return private or bool(_SECRET_LOOKING.search(name))

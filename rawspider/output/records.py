@@ -43,12 +43,17 @@ def record_of(page: Page, fields: dict[str, Any]) -> Record:
 def _json_encoder() -> Callable[[Any], str]:
     import json
 
-    return json.JSONEncoder(ensure_ascii=False, default=str).encode
+    return json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
 
 
 def to_json(value: Any) -> str:
     """One line of JSON that is safe on a terminal, with other scripts left readable."""
-    text = _json_encoder()(value)
+    try:
+        text = _json_encoder()(value)
+    except ValueError:  # JSON has no NaN or infinity.
+        from json import dumps, loads
+
+        text = _json_encoder()(loads(dumps(value, default=str), parse_constant=lambda _: None))
     return text if text.isascii() else re.sub(UNSAFE, lambda m: f"\\u{ord(m[0]):04x}", text)
 
 

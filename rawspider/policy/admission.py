@@ -1,10 +1,10 @@
 """Whether a URL may join the crawl, and the name of the reason when it may not."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 
 from rawspider.policy.scope import BINARY_EXTENSIONS, Scope, extension_of
+from rawspider.policy.traps import is_trap
 from rawspider.url import URL
 
 MAX_URL = 8 * 1024  # RFC 9110 section 4.1 asks servers to take 8,000 bytes; few take more.
@@ -78,18 +78,3 @@ class Admission:
 
 # `--check` asks for these although the crawl does not read them.
 CHECKABLE = frozenset({"asset", "out_of_scope", "not_included", "extension", "too_deep"})
-
-
-def is_trap(url: str, max_repeats: int) -> bool:
-    """Whether a relative link seems to have been added to itself, as in `/more/more/more/more/`.
-
-    Numbers, as in map tiles and dates, repeat more often than names, so they count only towards
-    a total, which also ends a trap that has several names to choose from.
-    """
-    parts = url.replace("?", "/").replace("&", "/").split("/")[3:]
-    repeats = len(parts) - len(set(parts))
-    if repeats < max_repeats:
-        return False
-    path_only = "?" not in url
-    counts = Counter(part for part in parts if not part.isdigit() and (part or path_only))
-    return repeats > 3 * max_repeats or max(counts.values(), default=0) > max_repeats

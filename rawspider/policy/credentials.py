@@ -9,10 +9,32 @@ from rawspider.url import URL, origin_of, percent_decode
 
 type Field = tuple[str, str]
 
+_HARMLESS_FAMILIES = (
+    "user-agent",
+    "accept",
+    "content-",
+    "if-",
+    "access-control-",
+    "sec-fetch-",
+    "sec-ch-",
+)
+_HARMLESS = frozenset(
+    {
+        "host", "connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade",
+        "expect", "range", "referer", "origin", "location", "date", "cache-control", "pragma",
+        "dnt", "from", "www-authenticate", "proxy-authenticate",
+    }
+)  # fmt: skip
+
 
 def is_public(name: str) -> bool:
     """Whether a header that the user gave may go to any server. Any other might be a secret."""
     return name.lower().startswith(("user-agent", "accept"))
+
+
+def is_harmless(name: str) -> bool:
+    """Whether a header is known to hold no secret, though it may still be for one origin only."""
+    return name.lower().startswith(_HARMLESS_FAMILIES) or name.lower() in _HARMLESS
 
 
 def basic(user_and_password: bytes) -> Field:
@@ -56,6 +78,7 @@ class Credentials:
         self._public = [field for field in fields if is_public(field[0])]
         self.withholds = len(self._public) < len(fields)  # From origins that were not named.
         self._one_site = any(name.lower() in ("authorization", "cookie") for name, _ in fields)
+        self._may_log_in = not all(is_harmless(name) for name, _ in fields)
         self._first_host: str | None = None
         self.named: list[tuple[str, str]] = []  # Each origin that was named, with its userinfo.
         self._trusted: set[str] = set()
@@ -63,7 +86,7 @@ class Credentials:
 
     @property
     def given(self) -> bool:
-        return self.withholds or bool(self._logins)
+        return self._may_log_in or bool(self._logins)
 
     def name(self, seeds: Iterable[tuple[URL, str]]) -> None:
         """Trust the origins of these URLs, each given with its userinfo."""

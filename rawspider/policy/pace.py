@@ -14,11 +14,16 @@ MAX_WAIT = 300.0
 CROWD = 48
 TURN = 32
 
+# The gap that a host earns by turning requests away, in seconds. If even the longest is no help
+# so many times in a row, the host is down rather than busy, and going slowly would take for ever.
+FIRST_GAP, LONGEST_GAP = 0.1, 1.0
+HOPELESS = 10
+
 
 class Lane[Job]:
     __slots__ = (
         "host", "jobs", "has_queue", "held", "active", "limit", "pipelining", "crawl_delay",
-        "not_before", "closed_until", "latency", "scheduled", "turn",
+        "not_before", "closed_until", "latency", "scheduled", "turn", "gap", "refusals",
     )  # fmt: skip
 
     def __init__(self, host: str, limit: float) -> None:
@@ -30,6 +35,8 @@ class Lane[Job]:
         self.limit = limit  # Connections.
         self.pipelining = 1  # Requests on each.
         self.crawl_delay = 0.0
+        self.gap = 0.0
+        self.refusals = 0  # In a row.
         self.not_before = 0.0
         self.closed_until = 0.0
         self.latency = inf  # The host's usual time to a first byte, at its best.
@@ -42,6 +49,18 @@ class Lane[Job]:
             self.closed_until = max(self.closed_until, now + seconds)
         else:
             self.not_before = max(self.not_before, now + seconds)
+
+    def throttle(self, status: int | None) -> None:
+        """Find the rate of a host that limits it without saying how long to wait."""
+        if status not in (429, 503):
+            self.refusals = 0
+            self.gap = self.gap * 0.95 if self.gap > FIRST_GAP / 10 else 0.0
+        elif not self.gap or self.active == 1:  # The others left before there was a gap.
+            self.refusals += 1
+            if self.refusals > HOPELESS:
+                self.gap = 0.0
+            elif self.gap or self.refusals > 1 or status == 429:  # One 503 may be one page's.
+                self.gap = min(max(2 * self.gap, FIRST_GAP), LONGEST_GAP)
 
 
 class Pace[Job]:
@@ -80,7 +99,8 @@ class Pace[Job]:
 
     def _can_start(self, lane: Lane[Job]) -> bool:
         # A delay is a gap between requests, so with one there is one request at a time.
-        limit = 1 if lane.crawl_delay or self._delay[1] else lane.limit * lane.pipelining
+        spaced = lane.crawl_delay or lane.gap or self._delay[1]
+        limit = 1 if spaced else lane.limit * lane.pipelining
         return lane.active + 1 <= limit and bool(lane.jobs or (lane.has_queue and not lane.held))
 
     def next(self, now: float) -> Lane[Job] | None:
@@ -126,8 +146,8 @@ class Pace[Job]:
             from random import uniform
 
             lane.not_before = max(lane.not_before, now + uniform(*self._delay))
-        if lane.crawl_delay:
-            lane.pause(lane.crawl_delay, now)
+        if lane.crawl_delay or lane.gap:
+            lane.pause(max(lane.crawl_delay, lane.gap), now)
         if self._adaptive:
             self._adapt(lane, latency, overloaded)
         self.offer(lane)

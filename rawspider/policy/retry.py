@@ -1,5 +1,7 @@
 """When a failed request is worth another try, and how long to wait first."""
 
+import os
+
 from rawspider.messages import IDEMPOTENT, Response
 from rawspider.policy.dates import parse_date
 
@@ -16,9 +18,8 @@ def worth_retrying(method: str, status: int | None, fault: str | None, sent: boo
 
 def back_off(attempts: int) -> float:
     """A wait that doubles, with jitter so that requests that failed together part ways."""
-    from random import uniform
-
-    return min(FIRST_WAIT * 2.0 ** min(attempts - 1, 16), LONGEST_WAIT) * uniform(1, 1.5)
+    jitter = 1 + os.urandom(1)[0] / 512  # No import: we may be here for want of a descriptor.
+    return min(FIRST_WAIT * 2.0 ** min(attempts - 1, 16), LONGEST_WAIT) * jitter
 
 
 def retry_after(response: Response, now: float) -> float | None:

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 class Spider:
     """A crawler. Its options are named as the command line's flags are: see docs/api.md.
 
-    Its cookies last as long as it does. Its connections and outputs last for one call, or for a
-    whole `with` block. `add` and `stop` may be called from any thread.
+    Its cookies last as long as it does. Its connections last for one call, or for a whole `with`
+    block. `add` and `stop` may be called from any thread.
     """
 
     def __init__(self, **options: Any) -> None:
@@ -34,7 +34,7 @@ class Spider:
         self._session = Session(self.options)
         self._seeds: deque[Entry] = deque()
         self._latest: Crawl | None = None
-        self._crawling = False
+        self._crawling = self._stopped_early = False
         self._scraper: Scraper | None = None
         if self.options.fields or self.options.each:
             from rawspider.content.select import Scraper
@@ -67,6 +67,7 @@ class Spider:
         self._refuse_second_crawl()
         entries = self._entries_for(seeds)
         self._latest = Crawl(self._session, self._seeds, self._scraper)
+        self._latest.stopping, self._stopped_early = self._stopped_early, False
         self.summary = self._latest.summary
         return self._latest, entries
 
@@ -96,6 +97,8 @@ class Spider:
         """End the crawl. Requests that are under way are given up."""
         if self._latest:
             self._stop(self._latest)
+        else:  # The thread that is to crawl has not come so far yet.
+            self._stopped_early = True
 
     def _stop(self, crawl: Crawl) -> None:
         crawl.stopping = True
@@ -131,6 +134,8 @@ class Spider:
         # In the middle of a crawl the URL is likely a page's choice, so it earns no credentials.
         trust = None if self._crawling else self._session.identity.credentials
         entries = entries_for(targets, "get", trust)
+        if self._crawling:  # Nor may it reach further than the seeds did.
+            entries = list(map(self._session.identity.confine, entries))
         with self._session.undisturbed():
             pages = fetch_all(self._session, entries, None if into is None else into.write)
         if self._scraper:

@@ -20,6 +20,12 @@ def size_limit(options: Options, streamed: bool) -> float:
     return options.max_body or inf
 
 
+def announced_size(response: Response) -> int:
+    length = response.headers.get("content-length", "")
+    bodiless = response.request.method == "HEAD" or response.status in (204, 304)
+    return int(length) if length.isdecimal() and not bodiless else 0
+
+
 class Body:
     """Hands each decoded piece to every consumer. Raises FetchError when it must stop."""
 
@@ -33,14 +39,8 @@ class Body:
         self._decompressor = Decompressor(codings, notes) if codings else None
 
     def refuse_if_announced_too_large(self, response: Response) -> None:
-        length = response.headers.get("content-length", "")
-        bodiless = response.request.method == "HEAD" or response.status in (204, 304)
-        if (
-            length.isdecimal()
-            and int(length) > self._limit
-            and not (bodiless or self._decompressor)
-        ):
-            raise self._too_large(f"of {int(length):,} bytes ")
+        if (length := announced_size(response)) > self._limit and not self._decompressor:
+            raise self._too_large(f"of {length:,} bytes ")
 
     def feed(self, data: bytes | bytearray) -> None:
         self._deliver(self._decompressor.feed(data) if self._decompressor else (data,))

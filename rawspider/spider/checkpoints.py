@@ -16,7 +16,6 @@ from rawspider.frontier import Entry
 from rawspider.frontier.store import BEGUN, Failure
 from rawspider.messages import IDEMPOTENT
 from rawspider.output import Output
-from rawspider.output.sink import Sink, Target
 from rawspider.output.summary import MAX_LISTED, Broken, Summary
 from rawspider.page import Page, Skipped
 from rawspider.policy.pace import Pace
@@ -83,9 +82,6 @@ class StoredKeeper(Keeper):
         finally:
             with suppress(RuntimeError):  # Ctrl-C can fall while the lock is lent out.
                 state.lock.release()
-
-    def sink_for(self, target: Target) -> Sink:
-        return self._state.sink_for(target)
 
     def folder_at(self, path: str) -> Folder:
         from rawspider.output.continued_folder import ContinuedFolder

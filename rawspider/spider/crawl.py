@@ -43,7 +43,7 @@ class Crawl:
     def pages(self, seeds: list[Entry]) -> Generator[Page]:
         session, keeper = self._session, self._keeper
         results, dispatcher = self._results, self._dispatcher
-        with keeper.opened(seeds), session, ExitStack() as closing:
+        with keeper.opened(seeds), ExitStack() as closing:
             self._begin(seeds, closing)
             next_tick = 0.0
             while True:
@@ -66,6 +66,7 @@ class Crawl:
 
     def _hand_over(self, fetch: Fetch) -> Generator[Page]:
         results, keeper = self._results, self._keeper
+        fetch.save()
         hop = results.hop_from(fetch)
         with keeper.away:
             results.run_pipeline(fetch.page)
@@ -81,6 +82,8 @@ class Crawl:
 
     def _begin(self, seeds: list[Entry], closing: ExitStack) -> None:
         results = self._results
+        results.open_folder(self._dispatcher, closing)
+        closing.enter_context(self._session)
         results.open_outputs(self._dispatcher, closing)
         self._clock = monotonic()
         self._deadline = self._clock + (self._options.max_time or inf)
@@ -129,6 +132,7 @@ class Crawl:
         self.summary.elapsed += self._clock - before
 
     def _close(self) -> None:
+        self._results.ended = True
         self._dispatcher.close()
         self._update_summary(self._frontier.counts())
         summary = self.summary

@@ -10,6 +10,7 @@ from rawspider.frontier import Detail, Entry, Role
 from rawspider.messages import Reach, Request
 from rawspider.page import Page
 from rawspider.policy.robots import header_forbids_following
+from rawspider.policy.traps import Echoes
 from rawspider.spider.intake import Intake
 from rawspider.spider.options import Options
 from rawspider.spider.seeds import detail_of
@@ -38,6 +39,7 @@ class Discovery:
         self._agent = agent
         self._known: dict[object, set[bytes]] = {}
         self._known_size = 0
+        self._echoes = Echoes(options.max_repeats)
 
     def _below(self, page: Page, role: Role) -> Entry:
         """An entry for something that the page leads to, still without its URL."""
@@ -62,15 +64,22 @@ class Discovery:
         if misfit and intake.admission.refusal(page._entry.url, "link", page.depth):
             return
         base = found.base_url(page._entry.url)
-        if found.assets:  # First, so that a picture that is also linked to passes as an asset.
+        # What is both a link and an asset should pass as the one that is read.
+        if found.assets and self._options.assets:
             self._add_all(found, found.assets, base, self._below(page, "asset"))
-        if self._options.no_robots or not self._says_nofollow(page, found):
+        if not self._options.no_robots and self._says_nofollow(page, found):
+            self._refuse_all(found, base, page._entry.url, "nofollow")
+        elif self._echoes.is_trap(page._entry.url, page.referrer, found.links):
+            self._refuse_all(found, base, page._entry.url, "trap")
+        else:
             self._add_all(found, found.links, base, self._below(page, "link"))
-            return
+        if found.assets and not self._options.assets:
+            self._add_all(found, found.assets, base, self._below(page, "asset"))
+
+    def _refuse_all(self, found: Found, base: str, referrer: str, reason: str) -> None:
         for raw in found.links:
-            url = self._resolve(found.text(raw), base, found.encoding, page._entry.url)
-            if url:
-                intake.refuse_if_new(url, page._entry.url, "nofollow")
+            if url := self._resolve(found.text(raw), base, found.encoding, referrer):
+                self._intake.refuse_if_new(url, referrer, reason)
 
     def _says_nofollow(self, page: Page, found: Found) -> bool:
         values = page.headers.get_all("x-robots-tag")
@@ -130,6 +139,8 @@ class Discovery:
         """Those that robots.txt names, or else the one in the usual place."""
         robots_url = origin_of(seed.url) + "/robots.txt"
         referrer, reach = robots_url if named else None, reach_below(seed, self._options)
+        if (seed.content_type or "").endswith(("/xml", "gzip")):  # The user may have named one.
+            self._intake.admit(Entry(seed._entry.url, 0, 0, 0, None, "sitemap", reach))
         for reference in named or ["/sitemap.xml"]:
             if url := self._resolve(reference, robots_url, "utf-8", referrer):
                 self._intake.admit(Entry(url, 0, 0, 0, referrer, "sitemap", reach))

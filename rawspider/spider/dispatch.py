@@ -13,6 +13,7 @@ from rawspider.output.summary import Summary
 from rawspider.policy import retry
 from rawspider.policy.pace import Lane, Pace
 from rawspider.spider import gate
+from rawspider.spider.barrier import Barrier
 from rawspider.spider.fetch import Fetch, Plan
 from rawspider.spider.hops import next_hop
 from rawspider.spider.session import Session
@@ -54,9 +55,7 @@ class Dispatcher:
         )
         self._active: dict[Fetch, Lane[Job]] = {}
         self._in_hand: dict[int, Entry] = {}  # Taken from the frontier and not yet finished.
-        # Hosts that may have more to give once the level changes, or a refusal frees some budget.
-        self._at_barrier: dict[str, None] = {}
-        self._barrier = 0, True
+        self._barrier = Barrier()
         self.busy = False  # There may be more to start at once.
 
     def budget_spent(self, counts: Counts) -> bool:
@@ -65,20 +64,15 @@ class Dispatcher:
     def start(self, counts: Counts) -> None:
         """Start every request that the limits allow now."""
         pace, now, limit = self.pace, monotonic(), self._limit
-        hosts = list(self._frontier.hosts())
         budget = self._max_pages - counts.done - counts.taken
-        if (counts.level, budget > 0) != self._barrier:
-            self._barrier = counts.level, budget > 0
-            hosts += self._at_barrier
-            self._at_barrier.clear()
-        for host in hosts:
+        for host in self._barrier.release(counts.level, budget > 0, self._frontier.hosts()):
             pace.has_queue(host)
 
         self.busy = False
         for _ in range(1000):  # Refusals cost no request, but must not keep the sockets waiting.
             if len(self._active) + len(self.finished) >= limit:
                 break
-            if (lane := pace.next(now)) is None:
+            if (lane := pace.next(inf if self._options.replay else now)) is None:
                 break
             if lane.jobs:
                 self._begin(lane.jobs.pop(0), lane, now)
@@ -89,11 +83,14 @@ class Dispatcher:
             else:
                 lane.has_queue = False
                 if budget <= 0 or self._options.max_depth is not None:
-                    self._at_barrier[lane.host] = None
-                    self._barrier = counts.level, budget > 0
+                    self._barrier.hold(lane.host, counts.level, budget > 0)
             pace.offer(lane)
         else:
             self.busy = True
+        if counts.queued and not (self._in_hand or self.busy) and pace.next_waking() == inf:
+            for host in self._barrier.last_resort():
+                pace.has_queue(host)
+                self.busy = True
 
     def _begin(self, job: Job, lane: Lane[Job], now: float) -> None:
         entry, options = job.entry, self._options
@@ -112,7 +109,7 @@ class Dispatcher:
                     return
                 failure, lane.crawl_delay = verdict.failure, verdict.rules.delay or 0.0
                 attempts = verdict.attempts
-                if failure and failure.kind == "robots" and entry.role == "check":
+                if failure and entry.role == "check" and failure.kind not in gate.HOST_IS_DOWN:
                     self._give_up(entry, "robots")  # The link itself may be sound.
                     return
         if now < lane.closed_until and not entry.detail.sent:
@@ -154,8 +151,8 @@ class Dispatcher:
         overloaded = page.status in (429, 503) or bool(page.error and page.error.kind == "timeout")
         if fetch.wait is not None:
             lane.pause(fetch.wait, now)
-        elif page.status == 429:
-            lane.pause(retry.back_off(page.attempts), now)
+        elif lane.refusals or lane.gap or overloaded:
+            lane.throttle(page.status)
         lane.pipelining = self._options.pipelining if end.pipelines else 1
         dns, connect, tls, first_byte, _ = end.timings
         self.pace.finished(lane, now, max(0.0, first_byte - dns - connect - tls), overloaded)
@@ -178,7 +175,7 @@ class Dispatcher:
             return
         self.busy = True
         with suppress(FetchError):
-            if page.location and (hop := next_hop(fetch, self._options, gate.MAX_REDIRECTS)):
+            if page.location and (hop := next_hop(fetch, self.plan, gate.MAX_REDIRECTS)):
                 self.pace.put(authority_of(hop.url), Job(hop))
                 return
         verdict, entries = self.gate.settle(page, now)
@@ -202,7 +199,7 @@ class Dispatcher:
 
     def close(self) -> None:
         """Give up what is under way, and hand its entries back."""
-        for fetch in self._active:
+        for fetch in *self._active, *self.finished:
             self._session.abandon(fetch)
         for entry in reversed(self._in_hand.values()):
             self._frontier.release(entry)

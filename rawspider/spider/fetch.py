@@ -1,5 +1,6 @@
 """One attempt at one request: the downloader's reports go in, and a page comes out."""
 
+import re
 from collections.abc import Callable
 from time import time
 from typing import TYPE_CHECKING
@@ -10,15 +11,18 @@ from rawspider.messages import End, Request, Response
 from rawspider.page import Page
 from rawspider.policy import redirect, retry, robots
 from rawspider.policy.pace import MAX_WAIT
-from rawspider.spider.body import Body, Consumer, size_limit
+from rawspider.spider.body import Body, Consumer, announced_size, size_limit
 from rawspider.spider.identity import Identity
 from rawspider.spider.options import Options
 from rawspider.spider.scan import LinkScan, SitemapScan, scan_for
+from rawspider.url import authority_of
 
 if TYPE_CHECKING:
     from rawspider.content.sitemap import Sitemap
     from rawspider.output.file_index import Copy
     from rawspider.output.files import Draft, Folder
+
+_QUOTES = re.compile("['\"@]").search  # Other text holds nothing that a server wrote.
 
 
 class Plan:
@@ -34,20 +38,20 @@ class Plan:
 
 class Fetch:
     __slots__ = (
-        "entry", "page", "end", "again", "wait", "cookies_changed", "userinfo", "sitemap",
+        "entry", "page", "end", "again", "wait", "cookies", "userinfo", "sitemap",
         "_plan", "_body", "_pieces", "_scan", "_draft", "_copy", "_poured",
     )  # fmt: skip
 
     def __init__(self, plan: Plan, entry: Entry, attempts: int) -> None:
         notes: list[str] = []
         self.entry = entry
-        self.page = page = Page(entry, plan.identity.request_for(entry, notes), notes)
+        self.cookies = plan.identity.cookies_for(entry.url)
+        self.page = page = Page(entry, plan.identity.request_for(entry, self.cookies, notes), notes)
         page.attempts = attempts
         page.name, page._override = plan.options.name, plan.options.encoding
         self.end: End | None = None  # Stays None if no request was made.
         self.again = False  # Whether another attempt is due.
         self.wait: float | None = None  # What Retry-After asked for.
-        self.cookies_changed = False
         self.userinfo = ""  # That of a redirect's target, which records must not show.
         self.sitemap: Sitemap | None = None
         self._plan = plan
@@ -79,7 +83,7 @@ class Fetch:
             # So that a hook judges the page as it did when it first came (RFC 9111 section 4.3.4).
             response.headers["Content-Type"] = self._copy.content_type
         page._set_type(response.headers.get("content-type", ""))
-        self.cookies_changed = plan.identity.learn(response)
+        plan.identity.learn(self.entry, response)
         try:
             if response.status >= 300:
                 self.wait = retry.retry_after(response, time())
@@ -88,7 +92,8 @@ class Fetch:
                     page.location, self.userinfo = location
             if plan.options.on_headers and role != "robots" and not self.again:
                 plan.options.on_headers(response)
-            if role == "check":
+                self._poured = plan.into is not None  # The hook may have written the head there.
+            if plan.options.check and self._is_only_checked(response):
                 page.notes.append("body_not_read")
             else:
                 self._open_body(response)
@@ -97,6 +102,16 @@ class Fetch:
         except FetchError as error:
             page.error = error
         return self._body is not None
+
+    def _is_only_checked(self, response: Response) -> bool:
+        entry, kind = self.entry, self.page.content_type
+        if entry.role == "check":  # But a site's own style sheets name assets that may be missing.
+            return (
+                kind != "text/css" or authority_of(entry.referrer or "//") != response.url.authority
+            )
+        # A download that is too large to hold is not thereby a broken link.
+        limit = size_limit(self._plan.options, self._plan.folder is not None)
+        return entry.role == "link" and kind != "text/html" and announced_size(response) > limit
 
     def _open_body(self, response: Response) -> None:
         page, plan, role = self.page, self._plan, self.entry.role
@@ -109,7 +124,7 @@ class Fetch:
 
         final = not self.again and not (page.location and options.follow_redirects)
         pouring = plan.into is not None and final
-        draft = plan.folder.draft(response) if plan.folder else None
+        draft = plan.folder.draft(response) if plan.folder and role != "check" else None
         body = Body(response, size_limit(options, pouring or draft is not None), page.notes)
         body.refuse_if_announced_too_large(response)
         body.consumers.append(draft.write if draft else self._pour if pouring else self._keep)
@@ -160,14 +175,14 @@ class Fetch:
         elif page.error and page.error.kind == "unanswered":  # It cannot be asked for again.
             page.error = FetchError("protocol", page.error.message)
 
-        if self._draft:
-            self._save(self._draft)
+        if self._draft and page.error:
+            self._drop_draft(self._draft)
         elif self._copy and page.status == 304 and page.error is None:
             self._restore(self._copy)
         if self._scan and not self.again:
             self.sitemap = self._scan.close()
-        self._body = self._scan = self._draft = None
-        if page.error or (page.location and "@" in page.location):
+        self._body = self._scan = None
+        if (page.error or page.location) and _QUOTES(f"{page.error} {page.location}"):
             self._mask_secrets()
         self._plan.done(self)
 
@@ -182,15 +197,18 @@ class Fetch:
             if page.location and not page.location.startswith(("http://", "https://")):
                 page.location = mask(page.location)
 
-    def _save(self, draft: Draft) -> None:
-        page = self.page
-        if page.error is None:
+    def save(self) -> None:
+        """Give the body its file: only as the page is handed over, so that none goes untold."""
+        if draft := self._draft:
             try:
-                draft.commit(page)
+                draft.commit(self.page)
             except FetchError as error:
-                page.error = error
-        if page.error:
-            page._pieces = [draft.abandon()]
+                self.page.error = error
+                self._drop_draft(draft)
+            self._draft = None
+
+    def _drop_draft(self, draft: Draft) -> None:
+        self.page._pieces, self._draft = [draft.abandon()], None
 
     def _restore(self, copy: Copy) -> None:
         """The page has not changed, so its links are those of the body that was saved."""

@@ -14,6 +14,15 @@ MAX_REDIRECTS = 5
 MAX_CACHED = 32 * 1024 * 1024  # Bytes of robots.txt, counting each file as at least 2 KiB.
 LIFETIME = 24 * 3600.0  # Section 2.4.
 RETRY_AFTER = 60.0  # How long a failure to get the file stands.
+HOST_IS_DOWN = (
+    "unknown_host",
+    "dns",
+    "connect",
+    "timeout",
+    "tls",
+    "certificate",
+    "private_address",
+)
 
 
 class Verdict(NamedTuple):
@@ -79,6 +88,8 @@ class RobotsGate:
             assert error is not None
             if page.redirects:
                 raise FetchError(error.kind, f"robots.txt redirects to {page.url}: {error}")
+            if error.kind not in HOST_IS_DOWN:
+                raise FetchError(error.kind, f"could not get robots.txt: {error}")
             raise error  # The page itself would fail in the same way, so this is its cause.
         if status >= 500 or status == 429:
             raise FetchError("robots", f"robots.txt answered {status}, which forbids crawling")

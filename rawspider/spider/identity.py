@@ -1,6 +1,7 @@
 """Who the spider is to a server: its headers, credentials and cookies, put on each request."""
 
 import os
+import re
 import time
 from collections.abc import Mapping
 
@@ -29,7 +30,8 @@ class Identity:
         self.credentials = credentials.Credentials(headers.items())
         self.agent = product_token(headers.get("user-agent", "rawspider"))
         self._own_referer = "referer" in headers
-        self._seed_referer = options.referer and checked("Referer", options.referer)
+        self._seed_referer = options.referer and _without_secrets(options.referer)
+        self.seed_reach = Reach.PRIVATE if options.allow_private else Reach.PUBLIC
         self.has_session = bool(self.jar or options.cert)
 
     @property
@@ -82,7 +84,7 @@ class Identity:
                 file.close()
                 os.replace(file.name, path)
 
-    def request_for(self, entry: Entry, notes: list[str]) -> Request:
+    def request_for(self, entry: Entry, cookies: str | None, notes: list[str]) -> Request:
         url, detail = URL(entry.url), entry.detail
         origin = origin_of(url)
         trusted = self.credentials.trusts(origin)
@@ -95,12 +97,11 @@ class Identity:
         elif entry.referrer:
             if referer := credentials.referer(entry.referrer, origin):
                 fields.append(("Referer", referer))
-        elif self._seed_referer:
-            fields.append(self._seed_referer)
+        elif self._seed_referer and entry.role != "robots" and trusted:
+            fields.append(("Referer", self._seed_referer))
 
         # Only a host that the user named may be link-local.
-        named = trusted or (entry.role == "get" and not detail.redirects)
-        reach = _REACHES[entry.reach if named else min(entry.reach, Reach.PRIVATE)]
+        reach = _REACHES[entry.reach if trusted else min(entry.reach, Reach.PRIVATE)]
         request = Request.plain(url, Headers.unchecked(fields), reach, trusted)
         request.priority = entry.priority
         headers = request.headers
@@ -108,17 +109,31 @@ class Identity:
             request.method, request.body = detail.method, detail.body
             request.context, request.again = detail.context, detail.again
             _override(headers, list(detail.headers))
-        if self.jar and (stored := self.jar.header(url, time.time())):
-            headers["Cookie"] = credentials.merge_cookies(headers.get("cookie"), stored)
+        if cookies:
+            headers["Cookie"] = credentials.merge_cookies(headers.get("cookie"), cookies)
         return request
 
-    def learn(self, response: Response) -> bool:
-        """Take the cookies of a response. True if that changes what we will send."""
-        values = response.headers.get_all("set-cookie")
-        changed = bool(values) and self.jar.store(response.url, values, time.time())
+    def confine(self, entry: Entry) -> Entry:
+        """Unless the user named its origin, it may reach only what the seeds have."""
+        named = self.credentials.trusts(origin_of(entry.url))
+        return entry if named else entry._replace(reach=self.seed_reach.value)
+
+    def cookies_for(self, url: str) -> str | None:
+        return self.jar.header(URL(url), time.time()) if self.jar else None
+
+    def learn(self, entry: Entry, response: Response) -> None:
+        if values := response.headers.get_all("set-cookie"):
+            self.jar.store(response.url, values, time.time())
         # A form that was sent within a session may well have been a login.
-        self.has_session |= response.request.method == "POST" and bool(self.jar)
-        return changed
+        if response.request.method == "POST" and self.jar:
+            self.has_session = True
+        if entry.role == "seed":
+            self.seed_reach = max(self.seed_reach, response.reach)
+
+
+def _without_secrets(referer: str) -> str:
+    """Referer never has userinfo or a fragment (RFC 9110 section 10.1.3)."""
+    return re.sub(r"^([^/]*//)[^/?]*@", r"\1", checked("Referer", referer)[1].partition("#")[0])
 
 
 def _headers_of(options: Options) -> Headers:

@@ -6,7 +6,7 @@ from rawspider.frontier import Entry, Frontier
 from rawspider.page import Skipped
 from rawspider.policy.admission import CHECKABLE, Admission
 from rawspider.policy.credentials import basic_from
-from rawspider.policy.scope import Scope
+from rawspider.policy.scope import Scope, extension_of
 from rawspider.spider.options import Options
 from rawspider.spider.seeds import shown
 from rawspider.url import split_userinfo
@@ -46,7 +46,9 @@ class Intake:
         if "@" in entry.url:
             entry = _with_userinfo_as_header(entry)
         if entry.role == "seed":
-            self.widen(entry.url)
+            # `/docs` may be a file in `/`, or about to redirect to `/docs/`. Its reply will tell.
+            unsure = options.scope == "prefix" and "?" not in entry.url and entry.url[-1] != "/"
+            self.widen(entry.url + "/" if unsure and not extension_of(entry.url) else entry.url)
 
         reason = self.admission.refusal(entry.url, entry.role, entry.depth)
         if reason and entry.identity in frontier:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from rawspider.frontier import Entry, Frontier
 from rawspider.frontier.memory import MemoryFrontier
 from rawspider.output import Output
-from rawspider.output.sink import Sink, Target
 from rawspider.output.summary import Summary
 from rawspider.page import Skipped
 from rawspider.policy.pace import Pace
@@ -40,9 +39,6 @@ class Keeper(Output):
     def opened(self, seeds: Sequence[Entry]) -> AbstractContextManager[Any]:
         """Held around everything else, and entered before any output is touched."""
         return nullcontext()
-
-    def sink_for(self, target: Target) -> Sink:
-        return Sink(target)
 
     def folder_at(self, path: str) -> Folder:
         from rawspider.output.files import Folder

@@ -1,5 +1,6 @@
 """Every option of a spider, with its default. A bad one is refused here, by name."""
 
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,6 +12,7 @@ from rawspider.content import charset
 from rawspider.frontier import Frontier
 from rawspider.headers import Headers
 from rawspider.messages import Downloader, Request, Response, WireEvent
+from rawspider.output.paths import refuse_clashes
 from rawspider.output.records import FORMATS
 from rawspider.output.sink import Target
 from rawspider.output.summary import Summary
@@ -148,6 +150,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
             raise ValueError(f"{name} needs {needed}")
     if options.state and options.frontier is not None:
         raise ValueError("state takes the place of frontier: give only one of them")
+    refuse_clashes(vars(options))
     return options
 
 
@@ -166,7 +169,24 @@ def _instance(kind: Any, description: str) -> Callable[[Any], Any]:
 
 _flag = _instance(bool, "True or False")
 _text = _instance(str, "text")
-_function = _instance(Callable, "a function")
+
+
+def _function(value: Any) -> Any:
+    # Calling any of these runs none of its code.
+    deferred = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+    if not callable(value) or any(test(value) for test in deferred):
+        raise _Expected("a plain function, neither async nor a generator")
+    return value
+
+
+def _texts_by_name(description: str) -> Callable[[Any], Any]:
+    def check(value: Any) -> Any:
+        pairs = _instance(Mapping, description)(value).items()
+        if not all(isinstance(part, str) for pair in pairs for part in pair):
+            raise _Expected(description)
+        return value
+
+    return check
 
 
 def _whole(least: int, *words: str) -> Callable[[Any], Any]:
@@ -223,7 +243,9 @@ def _delay(value: Any) -> tuple[float, float]:
 
 def _size(value: Any) -> int | str:
     if isinstance(value, str) and (
-        match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", value.strip().lower())
+        match := re.fullmatch(
+            r"([0-9]{1,18}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", value.strip().lower()
+        )
     ):
         value = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
     if value != "auto" and (type(value) is not int or value < 1):
@@ -233,8 +255,10 @@ def _size(value: Any) -> int | str:
 
 def _pattern(value: Any) -> re.Pattern[str]:
     try:
-        return re.compile(_instance(str | re.Pattern, "a regular expression")(value))
-    except re.PatternError as error:
+        pattern = re.compile(_instance(str | re.Pattern, "a regular expression")(value))
+        pattern.search("")  # One for bytes would fail in mid-crawl.
+        return pattern
+    except (re.PatternError, OverflowError, TypeError, RecursionError) as error:
         raise _Expected(f"a regular expression ({error})") from None
 
 
@@ -252,7 +276,7 @@ def _headers(value: Any) -> list[tuple[str, str | None]]:
     fields: list[tuple[str, str | None]] = []
     for field in value if isinstance(value, list | tuple) else [value]:
         match field:
-            case (name, text):
+            case (str(name), text):
                 fields.append((name, text))
             case str() if ":" in field:
                 name, _, text = field.partition(":")
@@ -289,6 +313,8 @@ def _label(value: Any) -> Any:
     return value
 
 
+_proxy_by_scheme = _texts_by_name("a URL, or a mapping from scheme to URL")
+
 _UNLIMITED = (
     "max_repeats", "concurrency", "per_host", "max_redirects", "connect_timeout", "timeout",
     "page_timeout", "max_body",
@@ -313,11 +339,11 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "headers": _headers,
     "user": _user,
     "cookies": _several(_instance(str | os.PathLike | Mapping, "NAME=VALUE, a mapping or a path")),
-    "proxy": _instance(str | Mapping, "a URL, or a mapping from scheme to URL"),
+    "proxy": lambda value: value if isinstance(value, str) else _proxy_by_scheme(value),
     "resolve": _several(_text),
     "output": _several(_target),
     "format": _one_of(*FORMATS),
-    "fields": _instance(Mapping, "a mapping from name to CSS selector"),
+    "fields": _texts_by_name("a mapping from name to CSS selector"),
     "encoding": _label,
     "verbose": lambda value: _whole(0)(int(value) if isinstance(value, bool) else value),
     **dict.fromkeys(("log", "trace", "warc", "har", "report"), _target),

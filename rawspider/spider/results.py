@@ -1,7 +1,7 @@
 """What becomes of a page: its redirect, the user's pipeline, its records, and its links."""
 
 from collections import deque
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -12,14 +12,12 @@ from rawspider.output import Output
 from rawspider.output.records import FORMATS, format_for
 from rawspider.output.summary import Summary
 from rawspider.page import Page, Skipped
-from rawspider.policy.redirect import RedirectMap
 from rawspider.spider.discovery import Discovery
 from rawspider.spider.dispatch import Dispatcher
 from rawspider.spider.fetch import Fetch
-from rawspider.spider.hops import loop_error, next_hop
+from rawspider.spider.hops import Hops
 from rawspider.spider.keeper import Keeper
 from rawspider.spider.session import Session
-from rawspider.url import origin_of
 
 if TYPE_CHECKING:
     from rawspider.content.select import Scraper
@@ -44,20 +42,25 @@ class Results:
         self._follows: deque[tuple[Page, Request]] = deque()
         self._scraper = scraper
         self._discovery = Discovery(options, self.intake, session.identity.agent)
-        self._redirects = RedirectMap()
+        self.ended = False
+
+    def open_folder(self, dispatcher: Dispatcher, closing: ExitStack) -> None:
+        """Before any other output, because a run that finds the folder in use must spoil none."""
+        if self._options.save:
+            dispatcher.plan.folder = self._keeper.folder_at(self._options.save)
+            closing.callback(dispatcher.plan.folder.close)
 
     def open_outputs(self, dispatcher: Dispatcher, closing: ExitStack) -> None:
         options, keeper = self._options, self._keeper
+        self._hops = Hops(dispatcher.plan, self.intake)
         self.outputs = [self._summary, *self._session.outputs]
         for target in options.output:
-            closing.callback((sink := keeper.sink_for(target)).close)
+            closing.callback((sink := self._session.sink_for(target)).close)
             records = FORMATS[options.format or format_for(target)]
             columns = self._scraper.names if self._scraper else []
             self.outputs.append(records(sink, options.name, columns, options.show_skipped))
-        if options.save:
-            folder = dispatcher.plan.folder = keeper.folder_at(options.save)
-            closing.callback(folder.close)
-            self.outputs.append(folder)
+        if dispatcher.plan.folder:
+            self.outputs.append(dispatcher.plan.folder)
         self.outputs.append(keeper)
 
     def admit_what_was_asked_for(self) -> None:
@@ -68,6 +71,8 @@ class Results:
             self._discovery.add_follow(*self._follows.popleft())
 
     def _follow(self, page: Page, request: Request) -> None:
+        if self.ended:
+            raise RuntimeError("the crawl has ended: follow a link while the loop has its page")
         self._session.check(request)
         self._follows.append((page, request))
 
@@ -75,25 +80,10 @@ class Results:
         """The entry that the page redirects to. If it cannot be followed, the page says why."""
         if fetch.page.location and self._options.follow_redirects:
             try:
-                return self._hop(fetch)
+                return self._hops.next(fetch)
             except FetchError as error:
                 fetch.page.error = error
         return None
-
-    def _hop(self, fetch: Fetch) -> Entry | None:
-        page, identity = fetch.page, self._session.identity
-        assert page.location is not None
-        if not (hop := next_hop(fetch, self._options, self._options.max_redirects)):
-            self.intake.refuse(page.location, fetch.entry.url, "scheme")
-            return None
-        plain = not (hop.repeats or fetch.cookies_changed)
-        if plain and self._redirects.closes_loop(fetch.entry.identity, hop.identity):
-            raise loop_error(hop)
-        # Elsewhere we would not be logged in, and might crawl a login service by mistake.
-        elsewhere = not identity.credentials.trusts(origin_of(hop.url))
-        if hop.role == "seed" and identity.logged_in and elsewhere:
-            return hop._replace(role="link")
-        return hop
 
     def run_pipeline(self, page: Page) -> None:
         options = self._options
@@ -103,9 +93,11 @@ class Results:
         if options.on_save and page.file and page.status != 304:
             options.on_save(page)
         if options.pipeline:
-            with suppress(Skip):
+            try:
                 for stage in options.pipeline:
                     stage(page)
+            except Skip:
+                page.rows = []  # The records are the last stage.
 
     def record(self, fetch: Fetch, hop: Entry | None, dispatcher: Dispatcher) -> None:
         """The user has had the page. Write it out, and admit what it leads to."""
@@ -113,22 +105,29 @@ class Results:
         for output in self.outputs:
             output.page(page)
         self.admit_what_was_asked_for()
+        if entry.role == "seed" and page.location != entry.url + "/":
+            self.intake.widen(entry.url)
         if hop:
-            self.intake.admit(hop)
+            self._hops.admit(fetch, hop)
         if page._found:
             self._discovery.add_links(page, page._found)
         if fetch.sitemap:
             self._discovery.add_listed(page, fetch.sitemap)
         if entry.role == "seed" and not (hop and hop.role == "seed"):
-            self._seed_ended(page, dispatcher)
+            self._seed_ended(page, hop, dispatcher)
         dispatcher.finish(entry, page.visit)
 
-    def _seed_ended(self, page: Page, dispatcher: Dispatcher) -> None:
+    def _seed_ended(self, page: Page, hop: Entry | None, dispatcher: Dispatcher) -> None:
         summary = self._summary
         if page.status is None:
             summary.seed_failure = summary.seed_failure or f"{page.url}: {page.error}"
             return
         summary.answered = True
+        if hop and not self.intake.scope.holds(hop.url):
+            self._session.notice(
+                f"{page.url} redirects to {hop.url}, where the credentials may not go;"
+                " to crawl that, give it as the seed"
+            )
         verdict = dispatcher.gate.verdict_for(page._entry, monotonic())
         if self._options.sitemaps:
             self._discovery.add_sitemaps(page, verdict.rules.sitemaps if verdict else ())

@@ -37,7 +37,7 @@ class LinkScan:
         """Choose a tokenizer. False if the body needs none."""
         page, options = self._page, self._options
         kind = kind_of(page.content_type, self._start[:SNIFFED])
-        if kind != "html" and not (kind == "css" and options.assets):
+        if kind != "html" and not (kind == "css" and (options.assets or options.check)):
             return False
         self._finder = LinkFinder(
             kind,

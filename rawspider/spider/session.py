@@ -1,5 +1,6 @@
 """What a spider's crawls and single fetches share: the downloader and those who watch it."""
 
+import os
 from collections import deque
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from math import inf
@@ -8,7 +9,8 @@ from typing import TYPE_CHECKING, Self
 from rawspider.messages import Downloader, End, Report, Request, Response, WireEvent
 from rawspider.output import Output
 from rawspider.output.log import Log
-from rawspider.output.sink import Sink
+from rawspider.output.paths import check_writable
+from rawspider.output.sink import Sink, Target
 from rawspider.spider.fetch import Fetch
 from rawspider.spider.identity import Identity
 from rawspider.spider.options import Options
@@ -76,6 +78,7 @@ class Session:
 
             self.state = State(options, self.identity)
         self._watchers: Watchers | None = None
+        self._written: set[str] = set()
         self._holders = 0
         self._closing = ExitStack()
         self._fetches: dict[Request, Fetch] = {}
@@ -85,18 +88,21 @@ class Session:
         if not self._holders:
             with ExitStack() as stack:
                 options, state = self.options, self.state
+                check_writable(vars(options))
                 if state:
                     stack.enter_context(state.held())
                     state.use()
                 stack.callback(self.identity.save_cookies)
-                log = Sink(options.log, append=state is not None) if options.log else None
+                log = (
+                    self.plain_sink(options.log, append=state is not None) if options.log else None
+                )
                 self.log = Log(log, options.name)
                 stack.callback(self.log.close)
                 self.outputs = [self.log]
                 for message in state.notices if state else ():
                     self.notice(message)
                 if is_watched(options):
-                    self._watchers = Watchers(options, stack, state)
+                    self._watchers = Watchers(options, stack, state, self.plain_sink)
                     self.outputs += self._watchers.outputs
                 stack.callback(self._hang_up)
                 self._closing = stack.pop_all()
@@ -114,6 +120,17 @@ class Session:
             self.poll(0)  # Those who watch the wire see the connections close.
         finally:
             self._reports.clear()
+
+    def plain_sink(self, target: Target, binary: bool = False, append: bool = False) -> Sink:
+        """A file that this spider has written before goes on, rather than being lost."""
+        again = isinstance(target, str) and target in self._written and os.path.isfile(target)
+        sink = Sink(target, binary, append or again)
+        sink.has_start = again
+        self._written.add(sink.name)
+        return sink
+
+    def sink_for(self, target: Target) -> Sink:
+        return self.state.sink_for(target) if self.state else self.plain_sink(target)
 
     def notice(self, message: str) -> None:
         """Tell of something that the user should hear of now, and that is about no one page."""

@@ -36,7 +36,9 @@ def fetch_all(session: Session, entries: list[Entry], into: Consumer | None) -> 
                 page, hop = fetch.page, None
                 try:
                     if page.location and options.follow_redirects:
-                        hop = next_hop(fetch, options, options.max_redirects)
+                        hop = next_hop(fetch, dispatcher.plan, options.max_redirects)
+                        if hop is None:
+                            raise FetchError("bad_redirect", f"cannot follow {page.location[:200]}")
                 except FetchError as error:
                     page.error = error
                 if hop:

@@ -97,10 +97,6 @@ class State:
     def _plan_files(self) -> None:
         """Decide where each file goes on from. All are judged before any is touched."""
         options = self._options
-        views = options.log, options.trace, options.warc, options.har, options.report
-        for path in *options.output, *views, options.cookie_jar:
-            if isinstance(path, str) and realpath(path) == realpath(self.store.name):
-                raise self.refusal("it cannot be an output as well")
         columns = list(options.fields or (["text"] if options.each else []))
         forms: list[tuple[Any, Any]] = [(options.warc, "warc")]
         for target in options.output:

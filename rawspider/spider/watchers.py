@@ -1,6 +1,7 @@
 """Those who watch the wire. Every event passes the one mask before any of them sees it."""
 
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,13 @@ def is_watched(options: Options) -> bool:
 
 
 class Watchers:
-    def __init__(self, options: Options, closing: ExitStack, state: State | None) -> None:
+    def __init__(
+        self,
+        options: Options,
+        closing: ExitStack,
+        state: State | None,
+        sink_for: Callable[..., Sink],
+    ) -> None:
         from rawspider.output.mask import Mask
 
         self.outputs: list[Output] = []
@@ -37,13 +44,13 @@ class Watchers:
         if options.trace:
             from rawspider.output.trace import Trace
 
-            add(Trace(Sink(options.trace)))
+            add(Trace(sink_for(options.trace)))
         if options.warc and state:
             add(state.open_warc(options.warc))
         elif options.warc:
             from rawspider.output.warc import Warc
 
-            add(Warc(Sink(options.warc, binary=True)))
+            add(Warc(sink_for(options.warc, binary=True)))
         if options.har:
             from rawspider.output.har import Har
 
@@ -58,4 +65,8 @@ class Watchers:
             for output in self.outputs:
                 output.wire(masked)
             if self._on_wire:
-                self._on_wire(masked)
+                try:
+                    self._on_wire(masked)
+                except BaseException:
+                    self._on_wire = None  # Or its next exception, as we close, would hide this one.
+                    raise

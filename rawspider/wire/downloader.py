@@ -1,5 +1,6 @@
 """The downloader that uses real sockets. No coroutine gets past this module."""
 
+from contextlib import suppress
 from itertools import count
 
 from rawspider.errors import FetchError
@@ -54,7 +55,8 @@ class SocketDownloader:
 
     def cancel(self, request: Request) -> None:
         if self._network and (task := self._tasks.get(request)):
-            self._network.loop.step(task, cancellation())
+            with suppress(FetchError):  # Ctrl-C may have fallen before its first step.
+                self._network.loop.step(task, cancellation())
 
     def wake(self) -> None:
         if network := self._network:
