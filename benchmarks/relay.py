@@ -25,8 +25,8 @@ def relay(port: int, round_trip: float, core: int | None = None) -> Iterator[int
             from_server, to_server = await asyncio.open_connection(HOST, port)
             with closing(to_server):
                 await asyncio.gather(
-                    carry(from_client, to_server, round_trip / 2),
-                    carry(from_server, to_client, round_trip / 2),
+                    carry(from_client, to_client, to_server, round_trip / 2),
+                    carry(from_server, to_server, to_client, round_trip / 2),
                 )
 
     async def listen() -> None:
@@ -51,7 +51,12 @@ def relay(port: int, round_trip: float, core: int | None = None) -> Iterator[int
         thread.join()
 
 
-async def carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
+async def carry(
+    source: asyncio.StreamReader,
+    back: asyncio.StreamWriter,
+    sink: asyncio.StreamWriter,
+    delay: float,
+) -> None:
     """Pass on each piece, and at last the end of the stream, `delay` seconds after it came."""
     clock = asyncio.get_running_loop().time
     in_flight: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue()
@@ -60,6 +65,8 @@ async def carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay:
         with suppress(ConnectionError):
             while piece := await source.read(1 << 20):
                 in_flight.put_nowait((clock() + delay, piece))
+                with suppress(OSError):  # A wire holds back no acknowledgement of its own accord.
+                    back.get_extra_info("socket").setsockopt(socket.SOL_TCP, socket.TCP_QUICKACK, 1)
         in_flight.put_nowait((clock() + delay, b""))
 
     async def deliver() -> None:

@@ -73,8 +73,8 @@ class Headers:
         return [value for other, value in self._fields if other.lower() == name]
 
     def tokens(self, name: str) -> list[str]:
-        """The members of a comma-separated list, in lower case (section 5.6.1)."""
-        value = self.get(name)
+        """The members of a comma-separated list (section 5.6.1). All is in lower case."""
+        value = (self._index or self._by_name()).get(name)
         return value.lower().replace(",", " ").split() if value else []
 
     def add(self, name: str, value: str) -> None:

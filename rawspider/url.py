@@ -186,7 +186,7 @@ def split_userinfo(url: str) -> tuple[str, str]:
 
 def origin_of(url: str) -> str:
     """`scheme://host[:port]`."""
-    root = _root_of(url)
+    root = url[: url.index("/", _SHORTEST_ROOT)]
     return _root_of(split_userinfo(url)[0]) if "@" in root else root
 
 

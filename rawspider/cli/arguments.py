@@ -13,6 +13,12 @@ type Add = Callable[..., object]
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, **settings: Any) -> None:
+        super().__init__(prog, add_help=False, **settings)
+        # An argument that is in no group is tried out on a formatter, which is slow to import.
+        self.main = self.add_argument_group("arguments")
+        self.main.add_argument("-h", "--help", action="help", help="show this help")
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message.removeprefix('argument ')} (see {self.prog} --help)")
 
@@ -164,15 +170,17 @@ def _crawl_flags(parser: _Parser) -> None:
 
 
 def _crawl(parser: _Parser) -> None:
-    parser.add_argument("urls", nargs="*", metavar="URL", help="a seed; a bare host means http")
-    parser.add_argument(
+    parser.main.add_argument(
+        "urls", nargs="*", metavar="URL", help="a seed; a bare host means http"
+    )
+    parser.main.add_argument(
         "-i", "--input-file", metavar="FILE", action="append", help="seeds, one a line; - is stdin"
     )
     _crawl_flags(parser)
 
 
 def _get(parser: _Parser) -> None:
-    parser.add_argument("urls", nargs="+", metavar="URL")
+    parser.main.add_argument("urls", nargs="+", metavar="URL")
     add = parser.group("as in curl")
     add("-L --location", "follow redirects")
     add("-i --include", "print the head before the body")
@@ -205,7 +213,7 @@ def _get(parser: _Parser) -> None:
 
 
 def _links(parser: _Parser) -> None:
-    parser.add_argument("source", metavar="FILE-or-URL", help="- is stdin")
+    parser.main.add_argument("source", metavar="FILE-or-URL", help="- is stdin")
     add = parser.group("links")
     add("--base URL", "the URL that the page is taken to have come from")
     add("--assets", "also images, scripts, media and styles")
@@ -222,7 +230,7 @@ def _demo(parser: _Parser) -> None:
 
 
 def _status(parser: _Parser) -> None:
-    parser.add_argument("state", metavar="STATE", help="what --state named: a file or a URL")
+    parser.main.add_argument("state", metavar="STATE", help="what --state named: a file or a URL")
     parser.group("status")("--all", "list up to 10,000 failures, not 20")
 
 

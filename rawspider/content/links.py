@@ -61,7 +61,7 @@ class Found:
             text = charset.to_text(raw, "utf-8" if transcoded else self.encoding)
         if "&" in text:
             text = unescape(text)
-        return text.replace("\0", "\ufffd")
+        return text.replace("\0", "\ufffd") if "\0" in text else text
 
     def base_url(self, url: str) -> str:
         """What references are relative to, in the document at `url`."""
@@ -195,10 +195,16 @@ class _Page(html.Tokenizer):
         left = groups[-6] if len(groups) > 5 else None
         if not self._detector.declared and any(groups[3:-6:4]):
             self._detector.declared = "utf-8"
-        del groups[3::4], groups[::3]
+        if groups[2::4].count(None) == len(groups) // 4:  # Every anchor was tidy.
+            groups = groups[1::4]
+        else:
+            del groups[3::4], groups[::3]
         links = dict.fromkeys(groups)
         links.pop(None, None)
-        self.found.links |= links
+        if self.found.links:
+            self.found.links |= links
+        else:
+            self.found.links = links
         return len(data) - len(left or b"")
 
     def start_tag(self, name: str, attributes: Attributes, tag: re.Match[bytes]) -> None:

@@ -13,31 +13,6 @@ from rawspider.output.sink import Sink, Target
 from rawspider.output.terminal import UNSAFE, Paint, printable
 from rawspider.page import Page, Skipped
 
-type Record = dict[str, Any]
-
-
-def record_of(page: Page, fields: dict[str, Any]) -> Record:
-    error, timings = page.error, page.timings
-    record = {
-        "url": page.url,
-        "status": page.status,
-        "depth": page.depth,
-        "referrer": page.referrer,
-        "content_type": page.content_type,
-        "size": page.size,
-        "location": page.location,
-        "error": error and {"kind": error.kind, "message": error.message},
-        "notes": page.notes,
-        "attempts": page.attempts,
-        "connection": page.connection,
-        "fields": fields,
-        # Whole microseconds: more digits would be noise, and slow to print.
-        "timings": {name: round(time * 1e6) / 1e6 for name, time in zip(Timings._fields, timings)},  # noqa: B905
-    }
-    if page.file:
-        record["file"] = str(page.file)
-    return record
-
 
 @cache
 def _json_encoder() -> Callable[[Any], str]:
@@ -58,29 +33,34 @@ def to_json(value: Any) -> str:
 
 
 class Records(Output):
+    """`columns` are the fields that were named beforehand."""
+
     def __init__(self, sink: Sink, name: str | None, columns: Sequence[str], skips: bool) -> None:
         self.sink = sink
-        self._label = {"name": name} if name else {}
+        self._name = name
         self._columns = columns
         self._skips = skips
+        self._begin()
+
+    def _begin(self) -> None:
+        raise NotImplementedError
+
+    def _write_page(self, page: Page, fields: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _write_skipped(self, skipped: Skipped) -> None:
+        raise NotImplementedError
 
     def page(self, page: Page) -> None:
         if page.rows is None:
             self._write_page(page, page.fields)
-        for row in page.rows or ():
-            self._write_page(page, page.fields | row)
+        else:
+            for row in page.rows:
+                self._write_page(page, page.fields | row)
 
     def skipped(self, skipped: Skipped) -> None:
         if self._skips:
-            url, referrer, reason = skipped
-            self._write({"url": url, "referrer": referrer, "skipped": reason} | self._label)
-
-    def _write_page(self, page: Page, fields: dict[str, Any]) -> None:
-        record = record_of(page, fields)
-        self._write(record | self._label if self._label else record)
-
-    def _write(self, record: Record) -> None:
-        self.sink.write(to_json(record) + "\n")
+            self._write_skipped(skipped)
 
     def flush(self) -> None:
         self.sink.flush()
@@ -89,13 +69,48 @@ class Records(Output):
         self.sink.close()
 
 
+class JSONRecords(Records):
+    """Written from a template, which takes a third of the time that encoding a dictionary does."""
+
+    def _begin(self) -> None:
+        from json.encoder import encode_basestring_ascii
+
+        self._quote = encode_basestring_ascii
+        self._end = f', "name": {to_json(self._name)}}}\n' if self._name else "}\n"
+
+    def _write_page(self, page: Page, fields: dict[str, Any]) -> None:
+        quote, error = self._quote, page.error
+        dns, connect, tls, first_byte, total = page.timings
+        fault = to_json({"kind": error.kind, "message": error.message}) if error else "null"
+        file = f', "file": {to_json(str(page.file))}' if page.file else ""
+        self.sink.write(
+            f'{{"url": {quote(page.url)}, "status": {page.status or "null"}, "depth": {page.depth}'
+            f', "referrer": {quote(page.referrer) if page.referrer else "null"}'
+            f', "content_type": {quote(page.content_type) if page.content_type else "null"}'
+            f', "size": {page.size}, "location": {quote(page.location) if page.location else "null"}'
+            f', "error": {fault}, "notes": {to_json(page.notes) if page.notes else "[]"}'
+            f', "attempts": {page.attempts}, "connection": {page.connection or "null"}'
+            f', "fields": {to_json(fields) if fields else "{}"}'
+            f', "timings": {{"dns": {_seconds(dns)}, "connect": {_seconds(connect)}'
+            f', "tls": {_seconds(tls)}, "first_byte": {first_byte:.6f}, "total": {total:.6f}}}'
+            f"{file}{self._end}"
+        )
+
+    def _write_skipped(self, skipped: Skipped) -> None:
+        record = {"url": skipped.url, "referrer": skipped.referrer, "skipped": skipped.reason}
+        self.sink.write(to_json(record).removesuffix("}") + self._end)
+
+
+def _seconds(time: float) -> str:
+    return f"{time:.6f}" if time else "0.0"
+
+
 class TextRecords(Records):
     """Status, size and URL in columns, then whatever else there is to say."""
 
-    def __init__(self, sink: Sink, name: str | None, columns: Sequence[str], skips: bool) -> None:
-        super().__init__(sink, name, columns, skips)
-        self._paint = Paint(sink.is_terminal)
-        self._suffix = f"  ({printable(name)})\n" if name else "\n"
+    def _begin(self) -> None:
+        self._paint = Paint(self.sink.is_terminal)
+        self._suffix = f"  ({printable(self._name)})\n" if self._name else "\n"
 
     def _write_page(self, page: Page, fields: dict[str, Any]) -> None:
         paint = self._paint
@@ -111,8 +126,8 @@ class TextRecords(Records):
             line += f"  {printable(str(name))}={to_json(value)}"
         self.sink.write(line + self._suffix)
 
-    def _write(self, record: Record) -> None:
-        line = f"--- {'skipped':>9}  {printable(record['url'])}  [{record['skipped']}]"
+    def _write_skipped(self, skipped: Skipped) -> None:
+        line = f"--- {'skipped':>9}  {printable(skipped.url)}  [{skipped.reason}]"
         self.sink.write(self._paint(line, "dim") + self._suffix)
 
 
@@ -124,30 +139,34 @@ class CSVRecords(Records):
         "notes", "attempts", "connection", *Timings._fields, "fields", "file", "skipped", "name",
     )  # fmt: skip
 
-    def __init__(self, sink: Sink, name: str | None, columns: Sequence[str], skips: bool) -> None:
+    def _begin(self) -> None:
         import csv
 
-        super().__init__(sink, name, columns, skips)
-        self._writer = csv.writer(sink)
+        columns, self._is_file = self._columns, self.sink.is_file
+        self._writer = csv.writer(self.sink)
         # Without a byte order mark, spreadsheets guess a legacy charset.
         heading = io.StringIO()
-        heading.write("\ufeff" if sink.is_file else "")
+        heading.write("\ufeff" if self._is_file else "")
         url, *own = (f"page_{each}" if each in columns else each for each in ("url", *self._OWN))
         csv.writer(heading).writerow(map(self._cell, (url, *columns, *own)))
-        sink.begin(heading.getvalue())
+        self.sink.begin(heading.getvalue())
 
-    def _write(self, record: Record) -> None:
-        fields = dict(record.get("fields", {}))
-        named = [fields.pop(column, None) for column in self._columns]
-        error = record.get("error") or {}
-        record |= {key: f"{time:.6f}" for key, time in record.get("timings", {}).items()}
-        record |= {
-            "error": error.get("kind"),
-            "message": error.get("message"),
-            "notes": " ".join(record.get("notes", ())),
-            "fields": fields or None,
-        }
-        self._writer.writerow(map(self._cell, (record["url"], *named, *map(record.get, self._OWN))))
+    def _write_page(self, page: Page, fields: dict[str, Any]) -> None:
+        fields, cell, error = dict(fields), self._cell, page.error
+        named = [cell(fields.pop(column, None)) for column in self._columns]
+        self._writer.writerow(
+            (
+                page.url, *named, page.status, page.depth, page.referrer, cell(page.content_type),
+                page.size, cell(page.location), error and error.kind, error and cell(error.message),
+                " ".join(page.notes), page.attempts, page.connection, *map(_seconds, page.timings),
+                cell(fields or None), cell(page.file), None, cell(self._name),
+            )
+        )  # fmt: skip
+
+    def _write_skipped(self, skipped: Skipped) -> None:
+        own = {"referrer": skipped.referrer, "skipped": skipped.reason, "name": self._name}
+        row = skipped.url, *(None for _ in self._columns), *map(own.get, self._OWN)
+        self._writer.writerow(map(self._cell, row))
 
     def _cell(self, value: Any) -> Any:
         if value is None or isinstance(value, int | float):
@@ -156,10 +175,10 @@ class CSVRecords(Records):
         # A spreadsheet runs a cell that starts like a formula. A plain number is no danger.
         if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")):
             text = text if re.fullmatch(r"-[0-9]+(\.[0-9]+)?", text) else "'" + text
-        return text if self.sink.is_file else "\n".join(map(printable, text.split("\n")))
+        return text if self._is_file else "\n".join(map(printable, text.split("\n")))
 
 
-FORMATS: dict[str, type[Records]] = {"text": TextRecords, "jsonl": Records, "csv": CSVRecords}
+FORMATS: dict[str, type[Records]] = {"text": TextRecords, "jsonl": JSONRecords, "csv": CSVRecords}
 _BY_EXTENSION = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv"}
 
 

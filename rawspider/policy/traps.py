@@ -14,7 +14,7 @@ def is_trap(url: str, max_repeats: int) -> bool:
     Numbers, as in map tiles and dates, repeat more often than names, so they count only towards
     a total.
     """
-    parts = url.replace("?", "/").replace("&", "/").split("/")[3:]
+    parts = (url.replace("?", "/").replace("&", "/") if "?" in url else url).split("/")[3:]
     repeats = len(parts) - len(set(parts))
     if repeats < max_repeats:
         return False

@@ -68,13 +68,14 @@ class Crawl:
         results, keeper = self._results, self._keeper
         fetch.save()
         hop = results.hop_from(fetch)
-        with keeper.away:
-            results.run_pipeline(fetch.page)
+        delivered = False
         try:
             with keeper.away:
+                results.run_pipeline(fetch.page)
+                delivered = True
                 yield fetch.page
-        except BaseException:  # The user's loop has ended on this page.
-            if not keeper.redelivers:
+        except BaseException:  # The user's code has ended the crawl on this page.
+            if delivered and not keeper.redelivers:
                 results.record(fetch, hop, self._dispatcher)
             raise
         results.record(fetch, hop, self._dispatcher)

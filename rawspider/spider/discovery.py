@@ -99,9 +99,9 @@ class Discovery:
         at_origin = self._known_at(origin_of(base), circumstances)
         own_path, rest = base.partition("?")[0], model[1:]
 
-        for raw in filterfalse(
-            at_origin.__contains__, filterfalse(in_directory.__contains__, links)
-        ):
+        for raw in filterfalse(in_directory.__contains__, links):
+            if raw in at_origin:
+                continue
             url = self._resolve(found.text(raw), base, encoding, model.referrer) if raw else base
             if url:
                 if url not in seen and intake.admit(Entry(url, *rest)) == "queue_full":

@@ -128,21 +128,23 @@ class Reply:
             if mended := chunks.feed(data) if chunks else data:  # To h11, no bytes is the end.
                 parser.receive_data(mended)
             # One report for each read, or a server's tiny chunks would each cost an object.
-            body: bytes | bytearray = b""
+            body: bytes | bytearray = bytearray()
             while type(event := self._next_event()) is h11.Data:
-                if body:
-                    body += event.data
-                else:
+                if not chunks:  # There is one event for each read, and asking for more is slow.
                     body = event.data
+                    break
+                body += event.data
             if body:
                 self.size += len(body)
                 report((self._request, body))
             if chunks and chunks.fault:
                 raise chunks.fault
-            if type(event) is h11.EndOfMessage:
-                if chunks:
-                    self.trailers = _decode(event.headers.raw_items())
-                connection.put_back(chunks.surplus if chunks else parser.trailing_data[0])
+            if chunks and type(event) is h11.EndOfMessage:
+                self.trailers = _decode(event.headers.raw_items())
+                connection.put_back(chunks.surplus)
+                return
+            if self.size == self.length and not chunks:
+                connection.put_back(data[len(body) :])
                 return
 
         if self.framing != "close":

@@ -48,6 +48,9 @@ class Loop:
         self.now = 0.0
         # Every read lands here first: asking the allocator for this much each time is slow.
         self.buffer = memoryview(bytearray(256 * 1024))
+        # Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Otherwise
+        # it hands each piece of a large body back to the system, which halves the speed.
+        bytes(8 * 1024 * 1024)
         self._selector = selectors.DefaultSelector()
         self._timers: list[tuple[float, int, Waiter]] = []
         self._woken: deque[Waiter] = deque()

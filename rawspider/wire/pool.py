@@ -97,17 +97,18 @@ class Pool:
 
     def keep(self, connection: Connection) -> None:
         connection.request = None
-        connection.tcp.waiter.unattended = partial(self._inspect, connection)
+        if not connection.tcp.waiter.unattended:
+            connection.tcp.waiter.unattended = partial(self._inspect, connection)
         self._idle[connection] = None
         self._idle_at.setdefault(connection.origin, []).append(connection)
-        self._offer_vacancy()
+        if self._waiting:
+            self._offer_vacancy()
 
     def _inspect(self, connection: Connection) -> None:
-        if trouble := connection.trouble_while_idle():
+        if connection in self._idle and (trouble := connection.trouble_while_idle()):
             self.discard(connection, trouble)
 
     def _leave_idle(self, connection: Connection) -> None:
-        connection.tcp.waiter.unattended = None
         del self._idle[connection]
         siblings = self._idle_at[connection.origin]
         siblings.remove(connection)

@@ -27,7 +27,7 @@ def encode_head(method: str, target: str, fields: Iterable[tuple[str, str]]) -> 
 def head_of(request: Request, proxy_fields: Fields | None) -> bytes:
     """The request's head: its headers in their order and case, with Host and a length added."""
     url, headers = request.url, request.headers
-    fields = [field for field in headers if field[0].lower() not in _SET_ASIDE]
+    fields = [field for field in headers.items() if field[0].lower() not in _SET_ASIDE]
     if "host" not in headers:
         fields.insert(0, ("Host", url.authority))
     if request.body is not None or request.method in _EXPECT_BODY:

@@ -19,7 +19,7 @@ class TCPStream:
     That way a server that answers before it has read a large upload is heard.
     """
 
-    __slots__ = ("waiter", "address", "backlog", "_loop", "_socket", "_failure")
+    __slots__ = ("waiter", "address", "backlog", "quick_ack", "_loop", "_socket", "_failure")
     buffered = False  # Whatever there is to read, the selector knows of it.
     ended_cleanly = True  # A FIN is all the confirmation that plain TCP has.
 
@@ -27,6 +27,7 @@ class TCPStream:
         self.waiter = Waiter()
         self.address = address
         self.backlog: deque[memoryview] = deque()
+        self.quick_ack = False  # Acknowledge each read at once, where the system allows it.
         self._loop = loop
         self._socket = sock
         self._failure: OSError | None = None
@@ -68,6 +69,8 @@ class TCPStream:
             return None
         if not size and self._failure:
             raise self._failure
+        if self.quick_ack and hasattr(socket, "TCP_QUICKACK"):
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         return buffer[:size].tobytes()
 
     def close(self) -> None:
