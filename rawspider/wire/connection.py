@@ -71,6 +71,8 @@ class Connection:
         """The stream's next bytes, or none at its end. Raises TimeoutError or OSError."""
         while True:
             if not self.stream.buffered:
+                if self.tcp.owes_ack:
+                    self.tcp.acknowledge()
                 await self.tcp.waiter.wait(min(self._loop.now + self.silence, self.deadline))
             if (data := self._read_now()) is not None:
                 return data

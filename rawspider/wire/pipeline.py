@@ -63,9 +63,6 @@ class Batch:
 
     async def run(self) -> None:
         connection = self._connection
-        # We send nothing for acknowledgements to ride on, so the system would hold each for 40 ms,
-        # while a server with Nagle's algorithm, as nginx has here, waits for one to send the rest.
-        connection.tcp.quick_ack = True
         self._write()
         try:
             why_close = await self._read()

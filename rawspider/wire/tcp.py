@@ -19,7 +19,7 @@ class TCPStream:
     That way a server that answers before it has read a large upload is heard.
     """
 
-    __slots__ = ("waiter", "address", "backlog", "quick_ack", "_loop", "_socket", "_failure")
+    __slots__ = ("waiter", "address", "backlog", "owes_ack", "_loop", "_socket", "_failure")
     buffered = False  # Whatever there is to read, the selector knows of it.
     ended_cleanly = True  # A FIN is all the confirmation that plain TCP has.
 
@@ -27,13 +27,14 @@ class TCPStream:
         self.waiter = Waiter()
         self.address = address
         self.backlog: deque[memoryview] = deque()
-        self.quick_ack = False  # Acknowledge each read at once, where the system allows it.
+        self.owes_ack = False  # We have read since we last wrote.
         self._loop = loop
         self._socket = sock
         self._failure: OSError | None = None
         loop.watch(sock, READ, self.waiter)
 
     def write(self, data: bytes) -> None:
+        self.owes_ack = False
         sent = 0 if self.backlog else self._send(data)
         if sent < len(data):
             self.backlog.append(memoryview(data)[sent:])
@@ -69,9 +70,18 @@ class TCPStream:
             return None
         if not size and self._failure:
             raise self._failure
-        if self.quick_ack and hasattr(socket, "TCP_QUICKACK"):
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        self.owes_ack = True
         return buffer[:size].tobytes()
+
+    def acknowledge(self) -> None:
+        """The system holds an acknowledgement for 40 ms, hoping for data to send it with.
+
+        A peer that runs Nagle's algorithm holds the rest of its reply for just as long: a proxy,
+        a server that writes head and body apart, or nginx in a pipeline.
+        """
+        self.owes_ack = False
+        if hasattr(socket, "TCP_QUICKACK"):
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def close(self) -> None:
         self.waiter.unattended = None
