@@ -90,8 +90,8 @@ def _parse_root(root: str) -> str:
 
 def _climb(url: str, levels: int) -> str:
     """The directory that is `levels` above that of `url`. There is nothing above the root."""
-    directory = url.partition("?")[0].rsplit("/", levels + 1)[0]
-    if directory.count("/") < 2:  # We have cut into the slashes after the scheme.
+    directory = (url.partition("?")[0] if "?" in url else url).rsplit("/", levels + 1)[0]
+    if len(directory) < _SHORTEST_ROOT:  # We have cut into the slashes after the scheme.
         directory = _root_of(url)
     return directory + "/"
 

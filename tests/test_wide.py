@@ -62,3 +62,11 @@ def test_the_full_size_trials_run_at_a_small_size(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     results = json.loads((tmp_path / "scale.json").read_text())
     assert all("value" in found for trial in trials for found in results[trial])
+
+
+def test_every_feature_can_be_timed(tmp_path):
+    program("nginx", "nginx-light"), program("microsocks")
+    command = [sys.executable, "-m", "benchmarks.features", "--pages", "3", "--rounds", "1"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert "| legacy charset |" in done.stdout

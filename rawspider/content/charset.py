@@ -96,6 +96,8 @@ def by_meta(meta: Attributes) -> str | None:
 
 
 def _by_bom(start: bytes) -> str | None:
+    if start[:1].isascii():
+        return None
     for encoding, bom in BOMS.items():
         if start.startswith(bom):
             return encoding

@@ -103,7 +103,6 @@ def dull_run(notable: frozenset[str], styles: bool) -> Pattern:
     return _compile(_run_of(other_tag, COMMENT, BOGUS_COMMENT, LESS_THAN_SIGN))
 
 
-@lru_cache(maxsize=16)
 def fast_lane(notable: frozenset[str], styles: bool, robots: frozenset[str]) -> Pattern:
     """A dull run, and then (a tidy anchor's link), (any anchor's link), or (a meta element that
     says no more than UTF-8, or else all that is left).

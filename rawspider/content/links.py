@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from functools import lru_cache
 
 from rawspider.content import charset, css, grammar, html, tags
 from rawspider.content.attributes import Attributes, simplify, unescape, without_fragment
@@ -98,7 +99,7 @@ class LinkFinder:
         self._override = override
         self._assets = assets
         self._agent = agent
-        self._pending: list[bytes] = []
+        self._pending: list[bytes | bytearray] = []
         self._size = 0
         self._window = WINDOW
         self._reader: _Page | _Sheet | None = None
@@ -106,7 +107,7 @@ class LinkFinder:
 
     def feed(self, data: bytes | bytearray) -> None:
         """Take the next part of the body."""
-        self._pending.append(bytes(data))
+        self._pending.append(data)
         self._size += len(data)
         if self._size <= self._window:
             return
@@ -181,8 +182,7 @@ class _Page(html.Tokenizer):
         super().__init__(tags.ASSET_TAGS if assets else tags.LINK_TAGS, styles=assets)
         self.found = found
         self._detector = detector
-        self._robots = frozenset({"robots", agent.lower()})
-        self._lane = grammar.fast_lane(self.notable, assets, self._robots)
+        self._robots, self._lane = _robots_and_lane(agent, self.notable, assets)
         self._sheet: _Sheet | None = None
 
     def skip(self, data: bytes, position: int) -> int:
@@ -230,6 +230,14 @@ class _Page(html.Tokenizer):
             sheet = self._sheet or _Sheet(self.found)
             sheet.feed(data[start:end], final)
             self._sheet = None if final else sheet
+
+
+@lru_cache(maxsize=16)
+def _robots_and_lane(
+    agent: str, notable: frozenset[str], assets: bool
+) -> tuple[frozenset[str], grammar.Pattern]:
+    robots = frozenset({"robots", agent.lower()})
+    return robots, grammar.fast_lane(notable, assets, robots)
 
 
 def _links_in(attributes: Attributes, key: str) -> list[bytes]:

@@ -74,6 +74,10 @@ class Loop:
             self._selector.unregister(sock)
         sock.close()
 
+    def ready(self) -> set[Waiter]:
+        """Those whose sockets are ready now. None is woken."""
+        return {key.data for key, _ in self._selector.select(0)}
+
     def wake(self, waiter: Waiter) -> None:
         self._woken.append(waiter)
 

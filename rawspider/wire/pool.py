@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from math import inf
+from time import monotonic
 
 from rawspider.messages import Reach, Report
 from rawspider.wire.connection import Connection
@@ -15,6 +16,7 @@ from rawspider.wire.tcp import out_of_descriptors
 
 # Descriptors left to the rest of the process: its output files, lookups and late imports.
 RESERVE = 16
+BURST = 0.001  # Seconds. Within so little, a look at the sockets is as good as a new one.
 RECOUNT = 0.25  # While they are short, seconds between looks at whether others have freed some.
 
 
@@ -45,14 +47,20 @@ class Pool:
         self._all: set[Connection] = set()  # Opening, busy or idle.
         self._idle: OrderedDict[Connection, None] = OrderedDict()  # The longest idle comes first.
         self._idle_at: dict[str, list[Connection]] = {}
+        self._stirring: set[Waiter] = set()  # Of the sockets that had something to read.
+        self._next_look = 0.0
         self._waiting: OrderedDict[Waiter, None] = OrderedDict()
 
     def reuse(self, origin: str, reach: Reach) -> Connection | None:
         """An idle connection that is still alive, and whose address the request may reach."""
+        # One question to the selector serves a whole burst of requests, and spares a read on each.
+        if origin in self._idle_at and (now := monotonic()) > self._next_look:
+            self._stirring, self._next_look = self._loop.ready(), now + BURST
         for connection in reversed(self._idle_at.get(origin, ())):
             if connection.reach > reach:
                 continue
-            if trouble := connection.trouble_while_idle():
+            suspect = connection.tcp.waiter in self._stirring or connection.stream.buffered
+            if suspect and (trouble := connection.trouble_while_idle()):
                 self.discard(connection, trouble)
             else:
                 self._leave_idle(connection)
@@ -96,7 +104,7 @@ class Pool:
             self._loop.wake(self._waiting.popitem(last=False)[0])
 
     def keep(self, connection: Connection) -> None:
-        connection.request = None
+        connection.request, self._next_look = None, 0.0
         if not connection.tcp.waiter.unattended:
             connection.tcp.waiter.unattended = partial(self._inspect, connection)
         self._idle[connection] = None
