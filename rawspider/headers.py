@@ -1,7 +1,7 @@
 """Header fields (RFC 9110 section 5): ordered, repeatable, and named without regard to case."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, KeysView, Mapping
 from typing import Self, overload
 
 type HeaderSource = Headers | Mapping[str, str] | Iterable[tuple[str, str]]
@@ -85,6 +85,10 @@ class Headers:
     def update(self, fields: HeaderSource) -> None:
         for name, value in Headers(fields):
             self[name] = value
+
+    def names(self) -> KeysView[str]:
+        """In lower case, once each."""
+        return (self._index or self._by_name()).keys()
 
     def items(self) -> list[tuple[str, str]]:
         return self._fields.copy()

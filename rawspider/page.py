@@ -90,8 +90,9 @@ class Page:
     @property
     def broken(self) -> bool:
         """Whether a link to here is broken. A body that the user's own hook dropped is not."""
-        if self._entry.role == "sitemap" and self.referrer is None:
-            return False  # Nothing links to it: we guessed where a sitemap might be.
+        guessed = self._entry.role == "sitemap" and self.referrer is None
+        if guessed and self.status is not None and self.status < 429:
+            return False  # There is no sitemap, and nothing said that there was.
         return (self.status or 0) >= 400 or bool(self.error and self.error.kind != "skipped")
 
     @property

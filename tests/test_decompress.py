@@ -247,7 +247,7 @@ def test_a_server_that_flushes_every_line_is_not_padding():
 @pytest.mark.parametrize(
     ("coding", "compress", "module", "advice"),
     [
-        ("br", quick_brotli, "brotli", "install 'rawspider[brotli]'"),
+        ("br", quick_brotli, "brotli", "pip install brotli"),
         ("zstd", checked_zstd, "compression.zstd", "this Python lacks"),
     ],
 )

@@ -95,7 +95,8 @@ def test_a_server_that_reads_only_the_first_request_of_each_write(serve):
 
 
 def test_an_announced_close_after_a_long_life_is_no_fault(serve):
-    site = serve({"*": echo, "/61": [reply("/61", headers={"Connection": "close"}), CLOSE]})
+    closing = [reply("/61", headers={"Connection": "close"}), CLOSE]
+    site = serve({"*": echo, "/61": in_turn(closing, echo)})
     events = []
     urls = [f"{site.url}{n}" for n in range(100)]
     pages = rawspider.get_all(urls, on_wire=events.append, **ONE_LANE)
@@ -154,3 +155,24 @@ def test_every_view_of_the_wire_survives_a_broken_pipeline(serve, cli, tmp_path)
     assert "pipelined" in live.stderr
     replayed = cli("crawl", site.url, "--replay", "a.warc")
     assert sorted(replayed.stdout.splitlines()) == sorted(live.stdout.splitlines())
+
+
+@pytest.mark.parametrize(
+    "last", [[reply(b"x" * 5000)[:-1], HANG], [reply("/3", headers={"Connection": "close"}), CLOSE]]
+)
+def test_a_batch_that_ends_early_cannot_hide_a_dropped_request(serve, last):
+    routes = {"/0": in_turn([], reply("/0")), "/3": in_turn(last, reply("/3"))}
+    watch(site_with(serve, routes), max_body=1000)
+
+
+def test_retry_after_holds_back_requests_that_wait_for_a_connection(serve):
+    def closing(request):
+        return [reply(request.target, headers={"Connection": "close"}), CLOSE]
+
+    busy = reply(status=429, headers={"Retry-After": "1", "Connection": "close"})
+    site = site_with(serve, {"*": closing, "/0": in_turn([busy, CLOSE], closing)})
+    crawl(site.url, **ONE_LANE | {"retries": 1})
+    refused = next(seen for seen in site.requests if seen.target == "/0")
+    later = [seen for seen in site.requests if seen.peer.number > refused.peer.number]
+    # The first 429 is in a batch that is disowned. The host is obeyed all the same.
+    assert min(seen.time for seen in later) - refused.time >= 1

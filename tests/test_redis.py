@@ -329,3 +329,15 @@ def test_without_the_package_it_says_what_to_install(monkeypatch, dead_port):
     monkeypatch.setitem(sys.modules, "redis", None)
     with pytest.raises(ImportError, match=r"rawspider\[redis\]"):
         Spider(state=f"redis://127.0.0.1:{dead_port}")
+
+
+def test_pages_that_were_sent_to_one_gate_are_asked_for_again(serve, redis):
+    server = serve(
+        {
+            "/": links(*range(8)),
+            "/gate": redirect("/0", Set_Cookie="ok=1"),
+            "*": lambda request: "in" if "cookie" in request.headers else redirect("/gate"),
+        }
+    )
+    pages = crawl(server.url, state=redis.url).pages
+    assert {page.url.path for page in pages if page.text == "in"} == {f"/{n}" for n in range(8)}

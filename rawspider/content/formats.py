@@ -104,7 +104,7 @@ class Brotli:
         try:
             import brotli
         except ImportError:
-            message = "the body is in brotli: install 'rawspider[brotli]' to decode it"
+            message = "the body is in brotli: `pip install brotli` to decode it"
             raise FetchError("decoding", message) from None
         self._decoder = brotli.Decompressor()
 

@@ -90,7 +90,12 @@ _STYLED = rf"""(?!style="[^"(&]*+"){named("style", "background")}"""
 # space, which the URL parser would strip once it came last. Nor anything that may end the value.
 PLAIN = r"[!$%(-=?-\xff]"
 _SHORT = "{0,4096}+"  # A longer link may need cutting down, so it is left to the tokenizer.
+_NAME = "[-.:0-9A-Z_a-z]"  # Spelled out, because `re` looks up a set faster than it does `\w`.
 _QUOTED = '"[^"]*+"'
+_SHAPES = (
+    "path", "polygon", "text", "circle", "g", "rect", "line", "polyline", "ellipse", "tspan",
+    "defs", "symbol", "use",
+)  # fmt: skip
 _UTF8_META = (
     r'(?i:<meta (?:charset="|http-equiv="content-type" content="text/html; ?charset=)utf-8" ?/?>)'
 )
@@ -140,16 +145,17 @@ def _shortcuts(notable: frozenset[str], styles: bool, robots: frozenset[str]) ->
     """
     initials = {name[0] for name in notable | RAW_TEXT | CONTEXTS}
     dull_initial = f"[{''.join(sorted(set('abcdefghijklmnopqrstuvwxyz') - initials))}]"
-    dull_name = rf'name="(?!{one_of(robots)}")[-.:\w]*+"'
+    dull_name = rf'name="(?!{one_of(robots)}"){_NAME}*+"'
     dull_attribute = rf"(?:content|property|itemprop|class|data-[-a-z]++)={_QUOTED}"
     return (
-        r"/[a-z]++>",
+        r"/[^>]{0,4}+>",  # It takes five bytes, as in `a b="`, to open a quote in a tag.
         rf"span class={_QUOTED}>[^<]*+</span>",
         rf"span class={_QUOTED}>",
-        r"code>",
         rf"div class={_QUOTED}>",
-        rf"{dull_initial}[a-z0-9]*+(?:>| class={_QUOTED}>|{_tidy_attributes(styles)}{GAP}>)",
-        r"p>",
+        rf"{dull_initial}[^>]{{0,3}}+>",
+        rf"{dull_initial}[a-z0-9]*+(?: class={_QUOTED}>|{_tidy_attributes(styles)}{GAP}>)",
+        r"[bip]>",
+        r"/[a-z]++>",
         rf"meta(?:[{SPACE}]++(?:{dull_name}|{dull_attribute}))*+{GAP}>",
     )
 
@@ -164,12 +170,12 @@ def _other_name(notable: frozenset[str]) -> str:
 
 
 def _rest_of_tag(styles: bool) -> str:
-    return rf"{_tidy_attributes(styles)}(?:>|{attributes(_STYLED if styles else '')}{GAP}>)"
+    return rf"{_tidy_attributes(styles)}(?:>| ?/>|{attributes(_STYLED if styles else '')}{GAP}>)"
 
 
 def _tidy_attributes(styles: bool) -> str:
     """Attributes as most authors write them, which take half the steps of the general rule."""
-    return rf"(?: {'(?!(?i:style|background))' if styles else ''}[-:\w]++={_QUOTED})*+"
+    return rf"(?: ++{'(?!(?i:style|background))' if styles else ''}{_NAME}++={_QUOTED})*+"
 
 
 def _text_element(name: str, rest_of_tag: str) -> str:
@@ -180,8 +186,8 @@ def _text_element(name: str, rest_of_tag: str) -> str:
 
 def _icon(notable: frozenset[str], rest_of_tag: str) -> str:
     """A whole SVG element that holds only shapes, and so reads the same as HTML would."""
-    shapes = {"circle", "defs", "g", "line", "path", "polygon", "rect", "symbol", "use"} - notable
-    shape = rf"(?:{'|'.join(sorted(shapes))})(?={NAME_END}){rest_of_tag}"
+    shapes = [name for name in _SHAPES if name not in notable]
+    shape = rf"(?:{'|'.join(shapes)})(?={NAME_END}){rest_of_tag}"
     content = _run_of(shape, r"/(?!svg)[a-z]++>", r"title>[^<]*+</title>")
     return rf"svg(?={NAME_END}){rest_of_tag}{content}</svg>"
 

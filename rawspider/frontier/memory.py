@@ -42,10 +42,7 @@ class MemoryFrontier:
         for host in self._hosts.values():
             for line in host.lines.values():
                 entries = (Entry(url, *rest) for url, rest in batched(line, 2, strict=True))
-                yield from filter(self._is_current, entries)
-
-    def _is_current(self, entry: Entry) -> bool:
-        return entry.repeats or self._seen[entry.identity] == entry.level
+                yield from (e for e in entries if e.repeats or self._seen[e.identity] == e.level)
 
     def remember(self, identity: str) -> None:
         self._seen.setdefault(identity, _GONE)
@@ -92,10 +89,10 @@ class MemoryFrontier:
                 del queues.lines[heappop(queues.ranks)]
                 if not queues.ranks:
                     del self._hosts[host]
-            if not self._is_current(entry):
-                continue
             if not entry.repeats:
-                self._seen[entry.identity] = _GONE
+                if self._seen[identity := entry.identity] != entry.level:
+                    continue
+                self._seen[identity] = _GONE
             self._queued -= 1
             self._taken += 1
             return entry

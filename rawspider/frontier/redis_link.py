@@ -35,7 +35,7 @@ class Link:
             from redis.backoff import NoBackoff
             from redis.retry import Retry
         except ImportError:
-            message = "a state in Redis needs the redis package: pip install 'rawspider[redis]'"
+            message = "a state in Redis needs the redis package: pip install redis"
             raise ImportError(message) from None
         self._client = redis.Redis.from_url(
             url,

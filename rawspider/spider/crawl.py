@@ -137,6 +137,8 @@ class Crawl:
         self._dispatcher.close()
         self._update_summary(self._frontier.counts())
         summary = self.summary
+        if summary.stopped_by == "max_pages" and not summary.queued:
+            summary.stopped_by = None
         ending = f"stopped by {summary.stopped_by}" if summary.stopped_by else "ended"
         self._session.log.say(
             "INFO", f"{ending} after {summary.pages} pages, with {summary.queued} left"

@@ -151,7 +151,7 @@ class Dispatcher:
         overloaded = page.status in (429, 503) or bool(page.error and page.error.kind == "timeout")
         if fetch.wait is not None:
             lane.pause(fetch.wait, now)
-        elif lane.refusals or lane.gap or overloaded:
+        elif page.status and (lane.refusals or lane.gap or overloaded):
             lane.throttle(page.status)
         lane.pipelining = self._options.pipelining if end.pipelines else 1
         dns, connect, tls, first_byte, _ = end.timings

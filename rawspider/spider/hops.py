@@ -64,7 +64,7 @@ class Hops:
         self._plan = plan
         self._intake = intake
         self._map = redirect.RedirectMap()
-        # Requests that were sent off to a URL that another had claimed, with their cookies then.
+        # Requests that were redirected for the time being, by target, with their cookies then.
         self._turned_away: dict[str, list[tuple[Entry, str | None]]] = {}
         self._turned_away_count = 0
         self._gates: set[str] = set()  # Redirects that have set a cookie.
@@ -90,21 +90,22 @@ class Hops:
         """Many pages may redirect to one gate, which sets a cookie and sends only one back."""
         entry, intake = fetch.entry, self._intake
         temporary = fetch.page.status in (302, 303, 307) and entry.detail.method == "GET"
-        if temporary and not (hop.repeats or entry.repeats) and hop.identity in intake.frontier:
-            if self._turned_away_count < self.MAX_TURNED_AWAY:
-                self._turned_away.setdefault(hop.url, []).append((entry, fetch.cookies))
-                self._turned_away_count += 1
+        if temporary and not (hop.repeats or entry.repeats):
+            if self._turned_away_count >= self.MAX_TURNED_AWAY:
+                self._turned_away, self._turned_away_count = {}, 0
+            self._turned_away.setdefault(hop.url, []).append((entry, fetch.cookies))
+            self._turned_away_count += 1
             self._send_back(hop.url)
-        intake.admit(hop)
+        intake.admit(hop._replace(priority=hop.priority + temporary))  # A gate should go first.
         if "set-cookie" in fetch.page.headers:
             if len(self._gates) >= self.MAX_TURNED_AWAY:
                 self._gates.clear()
             self._gates.add(entry.url)
-            self._send_back(entry.url)
+            self._send_back(entry.url, but=hop.url if hop.repeats else None)
 
-    def _send_back(self, gate: str) -> None:
+    def _send_back(self, gate: str, but: str | None = None) -> None:
         if gate in self._gates:
             for entry, cookies in self._turned_away.pop(gate, ()):
                 self._turned_away_count -= 1
-                if self._plan.identity.cookies_for(entry.url) != cookies:
+                if entry.url != but and self._plan.identity.cookies_for(entry.url) != cookies:
                     self._intake.admit(entry._replace(detail=entry.detail._replace(revisit=True)))

@@ -73,10 +73,11 @@ class Reply:
                 mended, codings = repair.repair_head(head, self.notes)
 
             # Unless told of a request, h11 reads a final reply to a GET, and that is quicker.
-            interim = mended.startswith(b"1", len("HTTP/1.1 "))
+            status = mended[9:12]  # After "HTTP/1.1 ".
+            interim = status < b"200"
             if (interim or method == "HEAD") and parser.our_state is h11.IDLE:
                 parser.send(_stand_in("HEAD" if method == "HEAD" else "GET"))
-            if mended.startswith(b"101", len("HTTP/1.1 ")):
+            if status == b"101":
                 raise FetchError("protocol", "the server switched to another protocol (101)")
             parser.receive_data(mended)
             event = self._next_event()

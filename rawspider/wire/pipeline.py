@@ -11,7 +11,7 @@ from copy import copy
 from math import ceil
 
 from rawspider.errors import FetchError
-from rawspider.messages import End, Report, Request
+from rawspider.messages import End, Report, Request, Response
 from rawspider.wire.connection import Connection
 from rawspider.wire.downloader import SocketDownloader, cancellation
 from rawspider.wire.exchange import Exchange, Network
@@ -67,10 +67,9 @@ class Batch:
         try:
             why_close = await self._read()
         except FetchError as error:
-            why_close = error.message
-            self.misbehaved = error.kind != "cancelled"
-            if self.misbehaved:
-                self._ends.clear()
+            why_close, self.misbehaved = error.message, True
+        if self._turns:  # It did not come out even, so any reply so far may have been another's.
+            self._ends.clear()
         unanswered = FetchError("unanswered", f"the pipeline ended: {why_close}")
         for turn in self._turns:
             turn.take(connection)
@@ -135,6 +134,7 @@ class PipeliningDownloader(SocketDownloader):
         self._per_host = per_host
         self._waiting: dict[str, list[Request]] = {}  # By host.
         self._busy: Counter[str] = Counter()  # Connections, by host.
+        self._refused: set[Request] = set()  # Answered with 429 or 503, and not yet ended.
         self._pipelines: dict[str, bool] = {}  # True once a host has proved fit, False if unfit.
 
     def start(self, request: Request) -> None:
@@ -148,9 +148,21 @@ class PipeliningDownloader(SocketDownloader):
                 del self._waiting[host]
         reports = super().poll(timeout)
         for place, (request, news) in enumerate(reports):
-            if request and isinstance(news, End) and self._pipelines.get(request.url.authority):
-                reports[place] = request, news._replace(pipelines=True)
+            if request and isinstance(news, Response) and news.status in (429, 503):
+                self._refused.add(request)
+            elif request and isinstance(news, End):
+                host = request.url.authority
+                if request in self._refused:
+                    self._refused.remove(request)
+                    self._hand_back(host, reports)
+                elif news.sent and self._pipelines.get(host):
+                    reports[place] = request, news._replace(pipelines=True)
         return reports
+
+    def _hand_back(self, host: str, reports: list[Report]) -> None:
+        """The host may want a rest, and it is for the caller to say when these go."""
+        unsent = End(FetchError("unanswered", "the host is turning requests away"), sent=False)
+        reports += [(request, unsent) for request in self._waiting.pop(host, ())]
 
     def _free_connections(self, host: str) -> float:
         return min(self._per_host - self._busy[host], self._connections - self._busy.total())

@@ -17,7 +17,7 @@ type Fields = list[tuple[str, str]]
 def encode_head(method: str, target: str, fields: Iterable[tuple[str, str]]) -> bytes:
     lines = [f"{method} {target} HTTP/1.1", *map(": ".join, fields), "", ""]
     head = "\r\n".join(lines)
-    if not is_token(method):
+    if method != "GET" and not is_token(method):
         raise ValueError(f"{method!r} is not a valid method")
     if " " in target or not head.count("\r") == head.count("\n") == len(lines) - 1:
         raise ValueError("a request's target or headers hold a line break")
@@ -27,8 +27,10 @@ def encode_head(method: str, target: str, fields: Iterable[tuple[str, str]]) -> 
 def head_of(request: Request, proxy_fields: Fields | None) -> bytes:
     """The request's head: its headers in their order and case, with Host and a length added."""
     url, headers = request.url, request.headers
-    fields = [field for field in headers.items() if field[0].lower() not in _SET_ASIDE]
-    if "host" not in headers:
+    fields, names = headers.items(), headers.names()
+    if not names.isdisjoint(_SET_ASIDE):
+        fields = [field for field in fields if field[0].lower() not in _SET_ASIDE]
+    if "host" not in names:
         fields.insert(0, ("Host", url.authority))
     if request.body is not None or request.method in _EXPECT_BODY:
         fields.append(("Content-Length", str(len(request.body or b""))))
