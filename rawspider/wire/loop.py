@@ -47,7 +47,7 @@ class Loop:
         # time that the caller spends elsewhere.
         self.now = 0.0
         # Every read lands here first: asking the allocator for this much each time is slow.
-        self.buffer = memoryview(bytearray(256 * 1024))
+        self.buffer = memoryview(bytearray(1024 * 1024))
         # Once glibc has seen a block this large freed, it keeps smaller ones for reuse. Otherwise
         # it hands each piece of a large body back to the system, which halves the speed.
         bytes(8 * 1024 * 1024)

@@ -11,7 +11,7 @@ from rawspider.wire.connection import Connection
 from rawspider.wire.http11 import Reply
 from rawspider.wire.loop import Loop
 
-PIECE = 256 * 1024  # As much as one read of a socket gives.
+PIECE = 256 * 1024
 
 
 @types.coroutine
