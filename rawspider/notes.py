@@ -41,13 +41,15 @@ NOTES: dict[str, Note] = {
         "RFC 9110 section 8.6", "Content-Length is given more than once, with the same value."
     ),
     "malformed_length": Note(
-        "RFC 9110 section 8.6", "Content-Length has a stray character, or is too big to be true."
+        "RFC 9110 section 8.6",
+        "Content-Length has a stray character, or is over our limit of 18 digits.",
     ),
     "length_with_chunked": Note(
         "RFC 9112 section 6.2", "The reply is chunked and has a Content-Length, which was ignored."
     ),
     "odd_transfer_encoding": Note(
-        "RFC 9112 section 6.1", "Transfer-Encoding is something other than a single chunked."
+        "RFC 9112 sections 6.1 and 7.4",
+        "Transfer-Encoding is something other than a single chunked.",
     ),
     "malformed_chunk": Note(
         "RFC 9112 section 7.1", "A line between chunks has stray spaces or ends in LF alone."
@@ -74,7 +76,7 @@ NOTES: dict[str, Note] = {
     ),
     # Remarks.
     "stale_connection": Note(
-        "", "The server closed a kept connection as we used it. A safe request is sent again."
+        "", "The server closed a kept connection as we used it. An idempotent request is resent."
     ),
     "charset_guessed": Note(
         "", "The page names no charset and is not UTF-8, so it was read as windows-1252."

@@ -64,7 +64,7 @@ def without_fragment(link: bytes) -> bytes:
     return plain[0] if plain else link
 
 
-# -- Character references (HTML Standard §13.2.5.72) -----------------------------------------------
+# -- Character references (HTML Standard §13.2.5.77) -----------------------------------------------
 
 _REFERENCE = r"&(?:#[xX]([0-9a-fA-F]++);?|#([0-9]++);?|([a-zA-Z0-9]++(?:;|(?!=))))"
 

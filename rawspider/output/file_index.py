@@ -21,7 +21,7 @@ _is_field_value = re.compile(r"[^\0\r\n\u0100-\U0010ffff]*").fullmatch
 
 
 class Copy(NamedTuple):
-    """A saved body, with the header fields that a 304 need not repeat (RFC 9110 section 15.4.5)."""
+    """A saved body, its validators, and the fields that a 304 omits (RFC 9110 section 15.4.5)."""
 
     url: str
     file: str

@@ -12,7 +12,7 @@ LONGEST_WAIT = 30.0
 
 
 def worth_retrying(method: str, status: int | None, fault: str | None, sent: bool) -> bool:
-    """A request that may change something is never sent twice (RFC 9110 section 9.2.2)."""
+    """A request that is not idempotent is never sent twice (RFC 9110 section 9.2.2)."""
     return (status in STATUSES or fault in FAULTS) and (method in IDEMPOTENT or not sent)
 
 

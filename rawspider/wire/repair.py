@@ -1,6 +1,6 @@
 """Mending the head of a sloppy reply, so that h11, which is strict, can parse it.
 
-What curl or Chromium accepts is accepted, and each departure from RFC 9112 is named in `notes`.
+What curl or Chromium accepts is accepted, and each repair is named in `notes`.
 A reply whose length cannot be known is an error. A clean head costs one match of `CLEAN_HEAD`.
 """
 
