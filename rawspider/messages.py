@@ -50,7 +50,10 @@ class Request:
         self.body = body.encode(encoding) if isinstance(body, str) else body
         if built := bodies.build(self.body, form, files, json, encoding):
             media_type, self.body = built
-            if "content-type" not in self.headers:
+            if form is not None and files is None and (method or "").upper() in ("GET", "HEAD"):
+                page, query = url.partition("#")[0], self.body.decode()
+                self.url, self.body = URL(f"{page}{'&' if '?' in page else '?'}{query}"), None
+            elif "content-type" not in self.headers:
                 self.headers.add("Content-Type", media_type)
         self.method = method.upper() if method else "GET" if self.body is None else "POST"
         if not is_token(self.method):

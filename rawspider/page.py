@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rawspider.content import charset
-from rawspider.content.links import LinkFinder, kind_of
+from rawspider.content import charset, html
+from rawspider.content.links import XHTML, LinkFinder, kind_of
 from rawspider.errors import FetchError
 from rawspider.frontier import Entry, Visit
 from rawspider.headers import Headers
@@ -69,6 +69,8 @@ class Page:
         cls, body: bytes, url: str, content_type: str = "text/html", encoding: str | None = None
     ) -> Page:
         """A page that you have already, such as a file, as if it had come from `url`."""
+        if not isinstance(body, bytes | bytearray):
+            raise ValueError("body must be bytes: encode text first")
         url = resolve(url)
         page = cls(Entry(url), Request(url), [])
         page.status, page.size, page._pieces, page._override = 200, len(body), [body], encoding
@@ -140,12 +142,16 @@ class Page:
     def text(self) -> str:
         return self._decoded[0]
 
+    @property
+    def _markup(self) -> str:
+        return html.from_xhtml(self.text) if self.content_type == XHTML else self.text
+
     @cached_property
     def visible_text(self) -> str:
         """What a reader of the page sees, a line for each block."""
         from rawspider.content.visible import visible_text
 
-        return visible_text(self.text) if self._kind == "html" else self.text
+        return visible_text(self._markup) if self._kind == "html" else self.text
 
     def json(self) -> Any:
         """The body as JSON, unwrapped if it is JSONP. Raises ValueError if it is neither."""
@@ -157,7 +163,7 @@ class Page:
     def _document(self) -> Document:
         from rawspider.content.select import Document
 
-        return Document(self.text, self.url, self.encoding)
+        return Document(self._markup, self.url, self.encoding)
 
     def select(self, css: str) -> list[Element]:
         """The elements that match a CSS selector. Needs the `select` extra."""
@@ -181,12 +187,18 @@ class Page:
     def forms(self) -> list[Form]:
         from rawspider.content.forms import parse_forms
 
-        return parse_forms(self.text, self.url, self.encoding) if self._kind == "html" else []
+        return parse_forms(self._markup, self.url, self.encoding) if self._kind == "html" else []
 
     def _scan(self, assets: bool) -> Found | None:
         if self._kind is None:
             return None
-        finder = LinkFinder(self._kind, label=self._label, override=self._override, assets=assets)
+        finder = LinkFinder(
+            self._kind,
+            label=self._label,
+            override=self._override,
+            assets=assets,
+            xml=self.content_type == XHTML,
+        )
         finder.feed(self.body)
         return finder.close()
 

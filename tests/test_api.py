@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -330,9 +331,12 @@ def test_a_hook_that_judges_by_type_lets_an_unchanged_page_through(serve, tmp_pa
 
     site, options = serve({"*": page}), {"on_headers": html_only, "save": tmp_path / "site"}
     assert [visit.status for visit in Spider(**options).run(site.url)] == [200, 200]
-    second = Spider(**options, warc=tmp_path / "a.warc").run(site.url)
-    assert [visit.status for visit in second] == [304, 304]
-    # That archive has no page in it, and must not pass a 304 off as one.
+    assert [visit.status for visit in Spider(**options).run(site.url)] == [304, 304]
+    # An archive gets the bodies, though the folder has them.
+    Spider(**options, warc=tmp_path / "whole.warc").run(site.url)
+    assert [v.status for v in Spider(replay=tmp_path / "whole.warc").run(site.url)] == [200, 200]
+    # One that has only a 304 must not pass it off as the page.
+    Spider(headers={"If-None-Match": '"1"'}, warc=tmp_path / "a.warc").run(site.url)
     assert Spider(replay=tmp_path / "a.warc").run(site.url)[0].error == "not_archived"
 
 
@@ -441,3 +445,60 @@ def test_a_stop_that_comes_before_the_crawl_counts(site):
     spider = Spider(wait_for_more=True)
     spider.stop()
     assert spider.run(site.url) == []
+
+
+def test_threads_that_share_a_spider_get_whole_bodies(serve):
+    def page(request):
+        whole = reply(request.target * 5000)
+        return [whole[:3000], 0.001, whole[3000:]]
+
+    site = serve({"*": page})
+    with Spider(timeout=5) as spider, ThreadPoolExecutor(4) as threads:
+        pages = list(threads.map(spider.get, (f"{site.url}{n}" for n in range(40))))
+    assert [page.body for page in pages] == [b"/%d" % n * 5000 for n in range(40)]
+
+
+def test_another_thread_may_fetch_only_while_the_crawl_rests(serve):
+    site, refusals = serve({"*": "hi"}), []
+
+    def hook(response):
+        if response.url == site.url:
+            refusals.append(thread.submit(spider.get, site.url + "a").exception(5))
+
+    spider = Spider(on_headers=hook)
+    with ThreadPoolExecutor(1) as thread:
+        got = [thread.submit(spider.get, site.url + "b").result(5) for _ in spider.crawl(site.url)]
+    assert [page.body for page in got] == [b"hi"]
+    assert ["crawling in another thread" in str(error) for error in refusals] == [True]
+
+
+def test_a_form_sent_by_get_goes_in_the_query(serve):
+    site = serve({"*": ""})
+    rawspider.get(Request(site.url + "find?a=1#top", "GET", form={"q": "b c"}))
+    assert (site.targets, site.requests[0].body) == (["/find?a=1&q=b+c"], b"")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: Spider(output=io.BytesIO()),
+        lambda: Spider(warc=io.StringIO()),
+        lambda: Spider().get("http://a.test/", into="file.bin"),
+        lambda: Page.from_bytes("<a href=x>", "http://a.test/"),
+    ],
+)
+def test_text_in_place_of_bytes_is_refused_at_once(mistake):
+    with pytest.raises(ValueError, match="must be"):
+        mistake()
+
+
+def test_in_xhtml_an_empty_script_hides_nothing(serve, tmp_path):
+    body = """<html><head><title/><script src="a/b.js" /></head><body><h1>Tea</h1>
+        <form action="f"><textarea name="t"/></form><a href="/n">on</a><script>1</script></body>"""
+    site = serve({"/": reply(body, content_type="application/xhtml+xml"), "/n": ""})
+    page = crawl(site.url, fields={"h": "h1"}, save=tmp_path, convert_links=True)["/"]
+    assert (site.targets, page.fields) == (["/", "/n"], {"h": "Tea"})
+    assert page.visible_text.split() == ["Tea", "on"]
+    assert 'href="n^.html"' in page.file.read_text().replace("%5E", "^")
+    assert rawspider.get(site.url).links == [site.url + "n"]
+    assert Page.from_bytes(body.encode(), site.url).links == []  # As HTML, all that is a title.

@@ -115,6 +115,12 @@ def test_a_seed_that_robots_txt_refuses_says_so(cli, serve):
         ("crawl -i missing.txt", "cannot read missing.txt"),
         ("crawl a.test b.test -u a:b", "several sites"),
         ("get a.test -d a -F b=c", "one body"),
+        ("get a.test b.test -o a -o b", "get takes one -o"),
+        ("get a.test -c -", "--cookie-jar needs a path"),
+        ("get a.test -d @body -o body", "would destroy"),
+        ("get a.test -F f=@body;type=a/b -o body", "would destroy"),
+        ("crawl a.test --state :secret@127.0.0.1:6379", "--state must be a file, or a URL as in"),
+        ("crawl a.test --state redis:/:secret@127.0.0.1/0", "must be a file, or a URL as in"),
         ("links missing.html", "cannot read missing.html"),
     ],
 )
@@ -299,3 +305,16 @@ def test_a_limit_that_ends_a_seeds_redirect_is_no_failure(cli, site):
 def test_a_standard_stream_that_is_closed(cli, closed, status):
     done = cli("crawl", "-i", "-", input="", preexec_fn=lambda: os.close(closed))
     assert done.returncode == status
+
+
+def test_a_crawl_that_was_led_away_from_its_credentials_fails(cli, serve):
+    other = serve({"*": ""})
+    done = cli("crawl", serve({"/": redirect(other.url)}).url, "-u", "a:b", "-q")
+    assert (done.returncode, other.requests) == (1, [])
+    assert "credentials may not go" in done.stderr
+
+
+def test_a_bad_proxy_variable_is_named_as_the_cause(cli, serve):
+    site, env = serve({"/": "hi"}), {"https_proxy": "socks4://127.0.0.1:1"}
+    assert "https_proxy" in cli("get", site.url, env=env).stderr
+    assert cli("get", site.url, "-x", "", env=env).stdout == "hi"

@@ -320,3 +320,10 @@ def test_a_seed_added_late_does_not_strand_deeper_entries(serve):
         if page.url == site.url + "xxx":
             spider.add(other.url)
     assert len(site.targets) == len(other.targets) == 6
+
+
+@pytest.mark.parametrize("pattern", ["文档|my file|café", "%E6%96%87|my%20file|%C3%A9"])
+def test_a_pattern_may_be_written_as_a_url_is_shown_or_as_it_is_sent(serve, pattern):
+    site = serve({"/": links("文档/a", "my file", "caf%C3%A9", "other"), "*": ""})
+    assert set(crawl(site.url, exclude=pattern).depths) == {"/", "/other"}
+    assert crawl(site.url, include=pattern).skipped == {"/other": "not_included"}

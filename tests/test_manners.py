@@ -104,6 +104,26 @@ def test_a_host_that_asks_for_time_slows_only_itself(serve, routes):
     assert found.pages[-1].url.origin == slow.origin
 
 
+@pytest.mark.parametrize(
+    ("routes", "told"),
+    [
+        ({"/robots.txt": "User-agent: *\nCrawl-delay: 30", "*": ""}, "30 s between requests"),
+        ({"*": reply(status=429, headers={"Retry-After": "30"})}, "wait 30 s"),
+    ],
+)
+def test_a_long_wait_is_told_once(serve, routes, told):
+    site, notices = serve({"/robots.txt": ""} | routes), []
+    crawl(site.url, site.url + "a", site.url + "b", max_time=0.5, on_notice=notices.append)
+    assert [told in notice for notice in notices] == [True]
+
+
+def test_a_link_to_a_site_that_is_down_is_broken(serve):
+    down = serve({"/robots.txt": reply(status=503), "*": reply(status=503)})
+    [broken] = crawl(serve({"/": links(down.url)}).url, check=True, retries=0).summary.broken
+    assert (broken.url, down.targets) == (down.url, [])
+    assert "robots.txt answered 503" in broken.cause
+
+
 def test_retry_after_as_a_date_holds_back_the_whole_host(serve):
     dates = {
         "Date": "Sun, 06 Nov 1994 08:49:37 GMT",

@@ -327,7 +327,7 @@ def test_no_message_shows_the_password(redis, dead_port):
 
 def test_without_the_package_it_says_what_to_install(monkeypatch, dead_port):
     monkeypatch.setitem(sys.modules, "redis", None)
-    with pytest.raises(ImportError, match=r"rawspider\[redis\]"):
+    with pytest.raises(ImportError, match="pip install redis"):
         Spider(state=f"redis://127.0.0.1:{dead_port}")
 
 
@@ -341,3 +341,26 @@ def test_pages_that_were_sent_to_one_gate_are_asked_for_again(serve, redis):
     )
     pages = crawl(server.url, state=redis.url).pages
     assert {page.url.path for page in pages if page.text == "in"} == {f"/{n}" for n in range(8)}
+
+
+@pytest.mark.parametrize("view", ["har", "trace", "report"])
+def test_two_workers_cannot_write_one_view_of_the_wire(serve, redis, tmp_path, view):
+    site, options = serve(tree(1)), {"state": redis.url, view: tmp_path / "view"}
+    for _ in Spider(**options).crawl(site.url):
+        with pytest.raises(StateError, match="another worker is writing it"):
+            crawl(site.url, **options)
+    assert site.url in (tmp_path / "view").read_text()
+
+
+@pytest.mark.parametrize("change", ["fields", "format", "warc"])
+def test_a_shared_file_takes_no_records_of_another_form(serve, redis, tmp_path, change):
+    site, path = serve(tree(3)), tmp_path / "pages.csv"
+    options = {"state": redis.url, "output": path}
+    crawl(site.url, **options, max_pages=1)
+    before = path.read_bytes()
+    changes = {"fields": {"h": "h1"}, "format": "jsonl", "warc": path}
+    other = options | {change: changes[change]} | ({"output": []} if change == "warc" else {})
+    with pytest.raises(StateError, match="another format, or other fields"):
+        crawl(site.url, **other)
+    assert path.read_bytes() == before
+    assert len(crawl(site.url, **options).pages) == 2

@@ -337,3 +337,23 @@ def test_a_pipelined_crawl_is_replayed(serve, warc, trouble):
     live = crawl(server.url, warc=warc, pipelining=4, per_host=1, on_wire=watch)
     assert "unanswered" in kinds and len(live) == 31
     assert crawl(server.url, replay=warc) == live
+
+
+@pytest.mark.parametrize("failure", [reply(status=500), [CLOSE]])
+def test_a_failure_that_a_later_run_made_good_is_not_replayed(serve, tmp_path, failure):
+    site = serve({"/": links("a"), "/a": failure, "/b": "behind"})
+    options = {"state": tmp_path / "s", "warc": tmp_path / "w", "retries": 0}
+    crawl(site.url, **options)
+    site.routes["/a"] = links("b")
+    crawl(site.url, **options, retry_failed=True)
+    replayed = Spider(replay=tmp_path / "w", retries=0).run(site.url)
+    assert [visit.status for visit in replayed] == [200, 200, 200]
+
+
+def test_masked_cookies_do_not_replace_those_in_a_file(serve, tmp_path):
+    site, jar = serve({"/": reply(headers={"Set-Cookie": "id=secret"})}), tmp_path / "jar"
+    crawl(site.url, cookie_jar=jar, warc=tmp_path / "w")
+    notices = []
+    crawl(site.url, cookies=jar, cookie_jar=jar, replay=tmp_path / "w", on_notice=notices.append)
+    assert "\tid\tsecret" in jar.read_text()
+    assert ["masked" in notice for notice in notices] == [True]

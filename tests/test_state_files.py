@@ -1,5 +1,6 @@
 """The state's file and the outputs beside it: what is accepted, and what is refused untouched."""
 
+import json
 import os
 import sqlite3
 from contextlib import closing
@@ -9,7 +10,7 @@ import pytest
 from rawspider import Spider, StateError, status
 from tests.crawling import crawl
 from tests.needs import ROOT
-from tests.server import HANG, in_turn
+from tests.server import HANG, in_turn, links, reply
 from tests.stored import tree, urls_in, urls_of, wait_until
 
 
@@ -190,3 +191,30 @@ def test_version_1_always_opens(serve, tmp_path):
     assert rest["/form"].context == {"n": 1} and rest.summary.statuses == {200: 5}
     seen = server.seen("http://a.test/form")
     assert (seen.method, seen.body, seen.headers["cookie"]) == ("POST", b"q=1", "id=7")
+
+
+def test_views_of_the_wire_are_replaced_only_by_a_run_that_sends_something(server, tmp_path):
+    views = {name: tmp_path / name for name in ("har", "trace", "report")}
+    crawl(server.url, state=tmp_path / "s", max_pages=3, **views)
+    crawl(server.url, state=tmp_path / "s", **views)
+    written = [path.read_text() for path in views.values()]
+    assert len(json.loads(written[0])["log"]["entries"]) == 5  # With robots.txt.
+    assert written[2].lower().count("<!doctype html>") == 1
+    crawl(server.url, state=tmp_path / "s", **views)
+    assert [path.read_text() for path in views.values()] == written
+
+
+@pytest.mark.parametrize("option", ["output", "warc", "save"])
+def test_an_output_that_is_new_on_a_resume_is_said_to_be_partial(server, half, tmp_path, option):
+    notices = []
+    crawl(server.url, **half | {option: tmp_path / "new"}, on_notice=notices.append)
+    assert ["only the pages to come" in notice for notice in notices] == [True]
+
+
+def test_a_typed_cookie_wins_over_the_stored_one_once_it_changes(serve, tmp_path):
+    first = reply(links("a", "b"), headers={"Set-Cookie": "id=renewed"})
+    site = serve({"/": first, "*": ""})
+    for pages, typed in enumerate(["id=old", "id=old", "id=new"], 1):
+        crawl(site.url, state=tmp_path / "s", cookies=typed, max_pages=pages)
+    sent = [site.seen(target).headers["cookie"] for target in ("/", "/a", "/b")]
+    assert sent == ["id=old", "id=renewed", "id=new"]

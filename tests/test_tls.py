@@ -155,6 +155,15 @@ class TestClientCertificates:
         assert seed.seen("/").peer.client_certificate
         assert other.targets == ["/"] and not any(peer.client_certificate for peer in other.peers)
 
+    def test_an_origin_that_is_named_later_sees_it_from_then_on(self, serve, asking, identity):
+        other = serve({"*": "hi"}, tls=asking)
+        spider = Spider(scope="any", **identity)
+        for page in spider.crawl(serve({"/": links(other.url)}, tls=asking).url):
+            if page.url == other.url:
+                spider.add(other.url + "named")
+        assert not other.seen("/").peer.client_certificate
+        assert other.seen("/named").peer.client_certificate
+
 
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize(

@@ -53,8 +53,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _refuse_clashes(options: Arguments) -> None:
+    uploads = [text[1:] for _, text in options.get("data", ()) if text.startswith("@")]
+    values = (field.partition("=")[2] for field in options.get("form", ()))
+    uploads += (value[1:].partition(";")[0] for value in values if value.startswith(("@", "<")))
     try:
-        refuse_clashes(options)
+        refuse_clashes(options | {"upload": uploads})
     except ValueError as error:
         raise UsageError(str(error)) from None
 

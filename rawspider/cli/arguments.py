@@ -197,7 +197,7 @@ def _get(parser: _Parser) -> None:
             f"{flag} DATA", help, lambda text, kind=kind: (kind, text), action="append", dest="data"
         )
     add("-F --form NAME=VALUE", "POST multipart; NAME=@FILE uploads a file", action="append")
-    add("-o --output FILE", "write the body here")
+    add("-o --output FILE", "write the body here", action="append")
     add("-f --fail", "exit with status 1 if the status is 400 or more")
     add("-q --quiet", "do not print notes")
     add("--encoding LABEL", "on a terminal, read the body in this charset")

@@ -50,9 +50,15 @@ def spider_from(options: Arguments) -> Spider:
     for name in "log", "trace", "warc", "har", "report":
         if options.get(name) == "-":
             options[name] = sys.stdout.buffer if name == "warc" else sys.stdout
+    for name in "cookie_jar", "state", "save":
+        if options.get(name) == "-":
+            raise UsageError(f"--{name.replace('_', '-')} needs a path, and cannot write to -")
     try:
         return Spider(**_proxies_from_environment() | options)
     except (ValueError, ImportError) as error:
+        if "a proxy" in str(error) and "proxy" not in options:
+            hint = "check http_proxy, https_proxy and all_proxy, or give -x ''"
+            raise UsageError(f"{error}: {hint}") from None
         names = r"^\w+(?= (?:must|needs|takes) )|(?<= needs )\w+$"
         raise UsageError(re.sub(names, as_flag, str(error))) from None
 

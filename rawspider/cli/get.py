@@ -100,7 +100,10 @@ def run(options: Arguments) -> int:
     reporting = repeat is not None and not (quiet or narrated)
     if reporting:
         options["on_wire"] = by_hand.tell_of_connection
-    destination = Destination(options.pop("output", "-"), narrated or reporting)
+    output, *more = options.pop("output", ["-"])
+    if more:
+        raise UsageError("get takes one -o; for a file each, use crawl --max-depth 0 --save DIR")
+    destination = Destination(output, narrated or reporting)
     include = options.pop("include", False) or head
     if include and not data:
         options["on_headers"] = destination.head

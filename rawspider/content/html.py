@@ -44,14 +44,16 @@ type State = Callable[[Tokenizer, bytes, int], int | None]
 class Tokenizer:
     """Calls `start_tag` for the `notable` tags, and perhaps others, and `style` for style sheets.
 
-    With `styles`, a tag is notable also for having a `style` or `background` attribute.
+    With `styles`, a tag is notable also for having a `style` or `background` attribute. With
+    `xml`, `<script/>` is a whole element, as it is in XHTML.
     """
 
     raw_text = RAW_TEXT
 
-    def __init__(self, notable: frozenset[str], styles: bool = False) -> None:
+    def __init__(self, notable: frozenset[str], styles: bool = False, xml: bool = False) -> None:
         self.notable = notable
         self.styles = styles
+        self.xml = xml
         self.carry = b""  # What must be read again with the next input.
         self._state: State = Tokenizer._markup
         self._open: list[str] = []  # Contexts and islands, outermost first.
@@ -130,9 +132,9 @@ class Tokenizer:
     # -- Context -----------------------------------------------------------------------------------
 
     def _enter(self, name: str, attributes: Attributes, self_closing: bool) -> None:
+        if self_closing and (self.xml or self.foreign):
+            return
         if self.foreign:
-            if self_closing:
-                return
             island = name in _ISLANDS[self._open[-1]] or _is_html_annotation(name, attributes)
             if island or name in _FOREIGN:
                 self._push(name)
@@ -218,6 +220,12 @@ class Tokenizer:
         else:
             self._state = deeper
         return found.end()
+
+
+def from_xhtml(text: str) -> str:
+    """For an HTML parser, to which `<script/>` would make all the rest of the page a script."""
+    attributes = r"""(?:\s(?:[^<>"'/]++|"[^"<]*+"|'[^'<]*+')*+)?"""
+    return re.sub(rf"<({'|'.join(sorted(RAW_TEXT))})({attributes})/>", r"<\1\2></\1>", text)
 
 
 @cache

@@ -16,7 +16,8 @@ WINDOW = 64 * 1024
 # A huge unfinished tag makes for a huge window, in which that copying would be quadratic.
 _MAX_LANE = 4 * WINDOW
 
-_KINDS: dict[str, Kind] = {"text/html": "html", "application/xhtml+xml": "html", "text/css": "css"}
+XHTML = "application/xhtml+xml"
+_KINDS: dict[str, Kind] = {"text/html": "html", XHTML: "html", "text/css": "css"}
 # MIME Sniffing Standard §7.1.
 _HTML_START = (
     r"(?:\xef\xbb\xbf)?\s*+<(?i:!doctype html|html|head|script|iframe|h1|div|font|table|a|style"
@@ -93,12 +94,14 @@ class LinkFinder:
         override: str | None = None,
         assets: bool = False,
         agent: str = "rawspider",
+        xml: bool = False,
     ) -> None:
         self._kind = kind
         self._label = label
         self._override = override
         self._assets = assets
         self._agent = agent
+        self._xml = xml
         self._pending: list[bytes | bytearray] = []
         self._size = 0
         self._window = WINDOW
@@ -149,7 +152,9 @@ class LinkFinder:
     def _new_reader(self, start: bytes, final: bool) -> _Page | _Sheet:
         found = Found(self._kind)
         if self._kind == "html":
-            reader: _Page | _Sheet = _Page(found, self._detector, self._assets, self._agent)
+            reader: _Page | _Sheet = _Page(
+                found, self._detector, self._assets, self._agent, self._xml
+            )
         else:
             reader = _Sheet(found)
         reader.feed(start.removeprefix(codecs.BOM_UTF8), final)
@@ -178,8 +183,10 @@ class _Sheet(css.Tokenizer):
 class _Page(html.Tokenizer):
     """Collects the links of an HTML page."""
 
-    def __init__(self, found: Found, detector: charset.Detector, assets: bool, agent: str) -> None:
-        super().__init__(tags.ASSET_TAGS if assets else tags.LINK_TAGS, styles=assets)
+    def __init__(
+        self, found: Found, detector: charset.Detector, assets: bool, agent: str, xml: bool
+    ) -> None:
+        super().__init__(tags.ASSET_TAGS if assets else tags.LINK_TAGS, styles=assets, xml=xml)
         self.found = found
         self._detector = detector
         self._robots, self._lane = _robots_and_lane(agent, self.notable, assets)
@@ -187,7 +194,7 @@ class _Page(html.Tokenizer):
 
     def skip(self, data: bytes, position: int) -> int:
         """Pass over dull markup, and take the links of anchors on the way, all inside `re`."""
-        if len(data) - position > _MAX_LANE:
+        if len(data) - position > _MAX_LANE or self.xml:
             return super().skip(data, position)
         # `split` is `findall` without a tuple for each match. It gives one flat list: for each
         # match, the empty gap before it and its three groups. The last match is the empty end.

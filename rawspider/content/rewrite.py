@@ -23,21 +23,27 @@ _DELIMITERS = {"content": "|'", "srcset": "|^,|,$", "imagesrcset": "|^,|,$"}
 
 
 def rewrite(
-    body: bytes, kind: Kind, url: str, label: str | None, override: str | None, replace: Replace
+    body: bytes,
+    kind: Kind,
+    url: str,
+    label: str | None,
+    override: str | None,
+    replace: Replace,
+    xml: bool = False,
 ) -> bytes:
     """The body at `url`, with each link replaced by what `replace` gives for its absolute URL.
 
     Where that is None, the link stays. Fragments stay too. UTF-16, and other encodings whose bytes
     cannot be edited as ASCII, come out as UTF-8.
     """
-    finder = LinkFinder(kind, label=label, override=override)
+    finder = LinkFinder(kind, label=label, override=override, xml=xml)
     finder.feed(body)
     found = finder.close()
     encoding = found.encoding
     if encoding in TRANSCODED[kind]:
         text, _ = charset.decode(body, kind, label, override)
         body, encoding = BOMS["utf-8"] + text.encode(), "utf-8"
-    rewriter = _Rewriter(found, url, replace)
+    rewriter = _Rewriter(found, url, replace, xml)
     bom = BOMS["utf-8"] if body.startswith(BOMS["utf-8"]) else b""
     body = body.removeprefix(bom)
     if kind == "html":
@@ -51,8 +57,8 @@ def rewrite(
 class _Rewriter(html.Tokenizer):
     """Lists the edits to a document that it is given whole."""
 
-    def __init__(self, found: Found, url: str, replace: Replace) -> None:
-        super().__init__(tags.ASSET_TAGS.union(_ALSO_REWRITTEN), styles=True)
+    def __init__(self, found: Found, url: str, replace: Replace, xml: bool) -> None:
+        super().__init__(tags.ASSET_TAGS.union(_ALSO_REWRITTEN), styles=True, xml=xml)
         self.edits: list[Edit] = []
         self._found = found
         self._base = found.base_url(url)

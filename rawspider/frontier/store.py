@@ -1,6 +1,7 @@
 """What a frontier adds in order to outlast its process, and the plain form of what it stores."""
 
 import json
+import re
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Mapping
 from math import isfinite
@@ -84,6 +85,8 @@ def store_at(place: str) -> Store:
         from rawspider.frontier.redis import RedisFrontier
 
         return RedisFrontier(place)
+    if re.match(r"rediss?:|(?:[^/]*@)?[\w.-]+:[0-9]+(?:/[0-9]*)?\Z", place):
+        raise ValueError("state must be a file, or a URL as in redis://HOST:PORT/DB")
     from rawspider.frontier.sqlite import SQLiteFrontier
 
     return SQLiteFrontier(place)

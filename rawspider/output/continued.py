@@ -2,16 +2,22 @@
 
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+from rawspider.frontier import StateError
+from rawspider.output.file_tree import try_to_lock
 from rawspider.output.sink import Sink, naming
 
 SAMPLE = 4096  # Bytes at each end of a file by which we know it again.
 IN_MEMORY = 1024 * 1024  # Of what waits to be written. The rest is in a temporary file.
+
+_STARTS = {"warc": rb"WARC/|\x1f\x8b", "jsonl": rb"\{", "text": rb"(?:[0-9]{3}|ERR|---) "}
+_OTHER_FORM = "it holds records of another format, or other fields; write to another file"
 
 
 class Mark(NamedTuple):
@@ -74,11 +80,14 @@ class KeptSink(Sink):
 class SharedSink(KeptSink):
     """A file that several workers may add to, each a commit's worth at a time. It is never cut."""
 
-    def __init__(self, path: str, lines: bool) -> None:
+    def __init__(self, path: str, form: Any) -> None:
         from tempfile import SpooledTemporaryFile
 
         super().__init__(path, None, None)
-        self._lines = lines
+        self._lines = form != "warc"
+        if isinstance(form, str) and not self._starts_as(_STARTS[form]):
+            self._kept.close()
+            raise StateError(path, _OTHER_FORM)
         self._heading = b""
         self._waiting = self._file = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
 
@@ -88,6 +97,14 @@ class SharedSink(KeptSink):
 
     def begin(self, heading: str) -> None:
         self._heading = heading.encode()  # Whoever finds the file empty writes it.
+        if not self._starts_as(re.escape(self._heading)):
+            raise StateError(self.name, _OTHER_FORM)
+
+    def _starts_as(self, pattern: bytes) -> bool:
+        with _locked(self._kept):
+            self._kept.seek(0)
+            start = self._kept.read(SAMPLE + len(pattern))
+        return not start or bool(re.match(pattern, start))
 
     def commit(self, closed: bool) -> None:
         with naming(self.name), _locked(self._kept):
@@ -107,6 +124,30 @@ class SharedSink(KeptSink):
     def release(self) -> None:
         self._waiting.close()
         super().release()
+
+
+class ViewSink(Sink):
+    """A view of one run's wire. An earlier run's view stays until there is something to show."""
+
+    def __init__(self, path: str, resumed: bool) -> None:
+        super().__init__(path, append=True)
+        if not try_to_lock(self._file.fileno()):
+            self._file.close()
+            raise StateError(path, "another worker is writing it; give each its own name")
+        self._heading: list[str | bytes | bytearray] | None = []
+        if not (resumed and os.path.getsize(path)):
+            self.replace()
+
+    def replace(self) -> None:
+        if (heading := self._heading) is not None:
+            self._heading = None
+            with naming(self.name):
+                self._file.truncate(0)
+            for piece in heading:
+                self.write(piece)
+
+    def write(self, data: str | bytes | bytearray) -> None:
+        super().write(data) if self._heading is None else self._heading.append(data)
 
 
 @contextmanager

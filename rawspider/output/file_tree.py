@@ -39,7 +39,7 @@ class Tree:
         os.makedirs(root, exist_ok=True)
         self._enter(_DRAFTS, create=True)
         self._lock = os.open(self.path(f"{OURS}/lock"), os.O_RDWR | os.O_CREAT | _FLAGS, 0o666)
-        if not _try_to_lock(self._lock):
+        if not try_to_lock(self._lock):
             os.close(self._lock)
             raise UnusableFolder(root, "another crawl is saving to this folder")
         # Sockets may take every descriptor that the process is allowed, so one is kept back.
@@ -155,7 +155,7 @@ def _try_to_make(directory: str) -> bool:
     return True
 
 
-def _try_to_lock(descriptor: int) -> bool:
+def try_to_lock(descriptor: int) -> bool:
     """The system lifts such a lock when its holder dies, however that happens."""
     try:
         if sys.platform == "win32":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from rawspider.content.links import kind_of
+from rawspider.content.links import XHTML, kind_of
 from rawspider.errors import FetchError
 from rawspider.messages import Request, Response, parse_content_type
 from rawspider.output import Output
@@ -148,7 +148,7 @@ class Folder(Output):
             assert kind is not None
             body = b"".join(tree.read(self._lasting_original(copy)))
             links = targets.links_from(copy.file)
-            body = rewrite(body, kind, copy.url, label, self._encoding, links)
+            body = rewrite(body, kind, copy.url, label, self._encoding, links, media_type == XHTML)
             if body != b"".join(tree.read(copy.file)):
                 # The index goes first, so that a converted page can never pass for an original.
                 index.add(copy._replace(converted_size=len(body)))

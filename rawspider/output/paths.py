@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 _WRITTEN = "output", "log", "trace", "warc", "har", "report", "cookie_jar", "state"
-_READ = "input_file", "raw", "replay", "cookies", "cacert", "cert", "key"
+_READ = "input_file", "raw", "upload", "replay", "cookies", "cacert", "cert", "key"
 
 
 def _paths(options: Mapping[str, Any], names: tuple[str, ...]) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """A file or stream that an output writes to, whose failures name it."""
 
+import io
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,14 @@ def naming(name: str) -> Iterator[None]:
     except OSError as error:
         error.filename = error.filename or name
         raise
+
+
+def takes_bytes(stream: object) -> bool:
+    return hasattr(stream, "write") and not isinstance(stream, io.TextIOBase)
+
+
+def takes_text(stream: object) -> bool:
+    return hasattr(stream, "write") and not isinstance(stream, io.RawIOBase | io.BufferedIOBase)
 
 
 class Sink:
@@ -68,6 +77,9 @@ class Sink:
         """Write what belongs only at the very start of the output."""
         if not self.has_start:
             self.write(heading)
+
+    def replace(self) -> None:
+        """There is something to write, so whatever an earlier run left may go."""
 
     def flush(self) -> None:
         with naming(self.name):

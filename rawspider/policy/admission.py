@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from rawspider.policy.scope import BINARY_EXTENSIONS, Scope, extension_of
 from rawspider.policy.traps import is_trap
-from rawspider.url import URL
+from rawspider.url import URL, percent_decode
 
 MAX_URL = 8 * 1024  # RFC 9110 section 4.1 asks servers to take 8,000 bytes; few take more.
 _LOGOUT = r"(?<![a-zA-Z])(?i:(?:log|sign)[-_]?(?:out|off))(?![a-z])|(?:Log|Sign)[oO](?:ut|ff)\b"
@@ -45,7 +45,7 @@ class Admission:
             return "url_too_long"
         if role in ("seed", "get"):
             return None
-        if self._exclude and any(pattern.search(url) for pattern in self._exclude):
+        if self._exclude and _matches(self._exclude, url):
             return "excluded"
         if self.logged_in and role != "follow" and re.search(_LOGOUT, URL(url).target):
             return "logout"
@@ -62,7 +62,7 @@ class Admission:
         if self._max_repeats is not None and is_trap(url, self._max_repeats):
             return "trap"
         if role == "link":
-            if self._include and not any(pattern.search(url) for pattern in self._include):
+            if self._include and not _matches(self._include, url):
                 return "not_included"
             if not self._wants_extension(extension_of(url)):
                 return "extension"
@@ -74,6 +74,12 @@ class Admission:
         if self._extensions:
             return extension in self._extensions
         return self._assets or extension not in BINARY_EXTENSIONS
+
+
+def _matches(patterns: Sequence[re.Pattern[str]], url: str) -> bool:
+    """A person writes `café`, as the browser shows it, where the URL has `caf%C3%A9`."""
+    forms = (url, percent_decode(url).decode(errors="replace")) if "%" in url else (url,)
+    return any(pattern.search(form) for pattern in patterns for form in forms)
 
 
 # `--check` asks for these although the crawl does not read them.

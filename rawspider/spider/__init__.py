@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Any, Self
 
 from rawspider.frontier import Entry, Visit
 from rawspider.messages import Request
+from rawspider.output.sink import takes_bytes
 from rawspider.output.summary import Summary
 from rawspider.page import Page
 from rawspider.spider.crawl import TICK, Crawl
@@ -83,10 +84,18 @@ class Spider:
     def _pages(self, crawl: Crawl, seeds: list[Entry]) -> Generator[Page]:
         self._refuse_second_crawl()
         self._crawling = True
+        pages, engine = crawl.pages(seeds), self._session.engine
         try:
-            yield from crawl.pages(seeds)
+            while True:
+                with engine:
+                    page = next(pages, None)
+                if page is None:
+                    return
+                yield page
         finally:
             self._crawling = False
+            with engine:
+                pages.close()
 
     def add(self, seed: str | Request) -> None:
         """Add a seed to the crawl that is running, or to the next one."""
@@ -106,6 +115,8 @@ class Spider:
 
     def get(self, target: str | Request, *, into: IO[bytes] | None = None) -> Page:
         """Fetch one page, after redirects. With `into`, the body is written there, not kept."""
+        if into is not None and not takes_bytes(into):
+            raise ValueError(f"into must be a file open for writing bytes, not {into!r}")
         return self._get([target], into)[0]
 
     def get_all(self, targets: Iterable[str | Request]) -> list[Page]:

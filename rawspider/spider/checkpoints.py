@@ -3,6 +3,7 @@
 A commit holds only whole pages: each with its record, its file and its links, or none of them.
 """
 
+import os
 import threading
 import time
 import weakref
@@ -88,6 +89,8 @@ class StoredKeeper(Keeper):
 
         if (began := self._state.facts.get(BEGUN)) is None:
             return super().folder_at(path)
+        if not (os.path.exists(path) or self._store.shared):
+            self._state.notices.append(f"{path} is not there, so it gets only the pages to come")
         return ContinuedFolder(path, self._options.convert_links, began)
 
     @contextmanager

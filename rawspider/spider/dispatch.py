@@ -11,7 +11,7 @@ from rawspider.errors import FetchError, Skip
 from rawspider.frontier import Counts, Entry, Frontier, Visit
 from rawspider.output.summary import Summary
 from rawspider.policy import retry
-from rawspider.policy.pace import Lane, Pace
+from rawspider.policy.pace import MAX_WAIT, Lane, Pace
 from rawspider.spider import gate
 from rawspider.spider.barrier import Barrier
 from rawspider.spider.fetch import Fetch, Plan
@@ -19,6 +19,7 @@ from rawspider.spider.hops import next_hop
 from rawspider.spider.session import Session
 from rawspider.url import URL, authority_of
 
+LONG_WAIT = 5.0  # Seconds. Unless told why, the user would think that the crawl had hung.
 _NOT_AGAIN = "the crawl was interrupted once this request was under way, so it is not sent again"
 
 
@@ -109,9 +110,6 @@ class Dispatcher:
                     return
                 failure, lane.crawl_delay = verdict.failure, verdict.rules.delay or 0.0
                 attempts = verdict.attempts
-                if failure and entry.role == "check" and failure.kind not in gate.HOST_IS_DOWN:
-                    self._give_up(entry, "robots")  # The link itself may be sound.
-                    return
         if now < lane.closed_until and not entry.detail.sent:
             wait = f"{lane.closed_until - now:,.0f} s"
             failure = FetchError("told_to_wait", f"{lane.host} asked us to stay away for {wait}")
@@ -150,6 +148,7 @@ class Dispatcher:
         self._summary.connections += end.opened
         overloaded = page.status in (429, 503) or bool(page.error and page.error.kind == "timeout")
         if fetch.wait is not None:
+            self._tell_of_wait(lane, fetch.wait, now)
             lane.pause(fetch.wait, now)
         elif page.status and (lane.refusals or lane.gap or overloaded):
             lane.throttle(page.status)
@@ -168,6 +167,10 @@ class Dispatcher:
         else:
             self._conclude(fetch, now)
 
+    def _tell_of_wait(self, lane: Lane[Job], seconds: float, now: float) -> None:
+        if LONG_WAIT <= seconds <= MAX_WAIT and now + seconds >= lane.not_before + LONG_WAIT:
+            self._session.notice(f"{lane.host} asked us to wait {seconds:.0f} s (Retry-After)")
+
     def _conclude(self, fetch: Fetch, now: float) -> None:
         page = fetch.page
         if fetch.entry.role != "robots":
@@ -179,6 +182,10 @@ class Dispatcher:
                 self.pace.put(authority_of(hop.url), Job(hop))
                 return
         verdict, entries = self.gate.settle(page, now)
+        delay = 0 if self._options.no_robots else verdict.rules.delay or 0
+        if LONG_WAIT <= delay <= MAX_WAIT:
+            host = authority_of(entries[0].url)
+            self._session.notice(f"{host} asks for {delay:g} s between requests (Crawl-delay)")
         for entry in entries:
             lane = self.pace.lane(authority_of(entry.url))
             lane.held -= 1

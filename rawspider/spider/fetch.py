@@ -72,7 +72,8 @@ class Fetch:
             tidied = Request(request.url, request.method, request.headers, request.body)
             request.method, request.headers = tidied.method, tidied.headers
             request.body = tidied.body
-        if plan.folder and role not in ("robots", "check"):
+        # An archive needs the body, even if the folder has it already.
+        if plan.folder and role not in ("robots", "check") and not plan.options.warc:
             self._copy = plan.folder.make_conditional(request)
 
     def head(self, response: Response) -> bool:

@@ -27,6 +27,7 @@ class Identity:
         headers = _headers_of(options)
         if pairs := self._load_cookies():
             headers["Cookie"] = "; ".join(filter(None, (headers.get("cookie"), *pairs)))
+        self.typed_cookies = headers.get("cookie", "")
         self.credentials = credentials.Credentials(headers.items())
         self.agent = product_token(headers.get("user-agent", "rawspider"))
         self._own_referer = "referer" in headers
@@ -66,6 +67,10 @@ class Identity:
     def save_cookies(self) -> None:
         """Replace the cookie file in one step, with one that only its owner can read."""
         if not (path := self._options.cookie_jar):
+            return
+        if self._options.replay and any(set(cookie.value) == {"*"} for cookie in self.jar):
+            if self._options.on_notice:
+                self._options.on_notice(f"{path} was not written: the archive's cookies are masked")
             return
         from tempfile import NamedTemporaryFile
 

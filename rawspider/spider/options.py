@@ -14,7 +14,7 @@ from rawspider.headers import Headers
 from rawspider.messages import Downloader, Request, Response, WireEvent
 from rawspider.output.paths import refuse_clashes
 from rawspider.output.records import FORMATS
-from rawspider.output.sink import Target
+from rawspider.output.sink import Target, takes_bytes, takes_text
 from rawspider.output.summary import Summary
 from rawspider.page import Page, Skipped
 from rawspider.policy.scope import ScopeKind
@@ -304,6 +304,14 @@ def _path(value: Any) -> str:
 
 
 def _target(value: Any) -> Any:
+    if hasattr(value, "write") and not takes_text(value):
+        raise _Expected("a path or a text stream")
+    return value if hasattr(value, "write") else _path(value)
+
+
+def _binary_target(value: Any) -> Any:
+    if hasattr(value, "write") and not takes_bytes(value):
+        raise _Expected("a path or a binary stream")
     return value if hasattr(value, "write") else _path(value)
 
 
@@ -346,7 +354,8 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "fields": _texts_by_name("a mapping from name to CSS selector"),
     "encoding": _label,
     "verbose": lambda value: _whole(0)(int(value) if isinstance(value, bool) else value),
-    **dict.fromkeys(("log", "trace", "warc", "har", "report"), _target),
+    **dict.fromkeys(("log", "trace", "har", "report"), _target),
+    "warc": _binary_target,
     "pipeline": _several(_function),
     "frontier": _having(*(name for name in vars(Frontier) if not name.startswith("_"))),
     "downloader": _having(*(name for name in vars(Downloader) if not name.startswith("_"))),

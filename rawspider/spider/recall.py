@@ -39,6 +39,11 @@ class WatchedJar(CookieJar):
             self._remove(key)
         self.changes.pop(key, None)
 
+    def forget(self, names: set[str], but: list[Cookie]) -> None:
+        for cookie in list(self):
+            if cookie.name in names and cookie not in but:
+                self._remove(cookie.key)
+
 
 class Recall:
     def __init__(self, identity: Identity) -> None:
@@ -62,6 +67,13 @@ class Recall:
             self._unsaved["given_cookies"] = digest
             for cookie in self._given:
                 self._jar.add(cookie)
+        typed = self._identity.typed_cookies
+        digest = sha256(typed.encode()).hexdigest()
+        if typed and facts.get("typed_cookies") != digest:
+            self._unsaved["typed_cookies"] = digest
+            self._jar.forget(
+                {pair.partition("=")[0].strip() for pair in typed.split(";")}, self._given
+            )
 
     def attach(self, intake: Intake) -> None:
         self._intake, self._seeds = intake, 0

@@ -122,12 +122,14 @@ class Results:
         if page.status is None:
             summary.seed_failure = summary.seed_failure or f"{page.url}: {page.error}"
             return
-        summary.answered = True
         if hop and not self.intake.scope.holds(hop.url):
             self._session.notice(
                 f"{page.url} redirects to {hop.url}, where the credentials may not go;"
                 " to crawl that, give it as the seed"
             )
+            summary.seed_failure = summary.seed_failure or f"{page.url}: no page of it was read"
+        else:
+            summary.answered = True
         verdict = dispatcher.gate.verdict_for(page._entry, monotonic())
         if self._options.sitemaps:
             self._discovery.add_sitemaps(page, verdict.rules.sitemaps if verdict else ())

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rawspider.content.links import LinkFinder, kind_of
+from rawspider.content.links import XHTML, LinkFinder, kind_of
 from rawspider.page import Page
 from rawspider.spider.options import Options
 
@@ -45,6 +45,7 @@ class LinkScan:
             override=options.encoding,
             assets=options.assets or options.check,
             agent=self._agent,
+            xml=page.content_type == XHTML,
         )
         if self._start:
             self._finder.feed(self._start)

@@ -2,8 +2,10 @@
 
 import os
 from collections import deque
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from math import inf
+from threading import RLock
 from typing import TYPE_CHECKING, Self
 
 from rawspider.messages import Downloader, End, Report, Request, Response, WireEvent
@@ -77,6 +79,8 @@ class Session:
             from rawspider.spider.state import State
 
             self.state = State(options, self.identity)
+        self.engine = RLock()  # Held by the thread that is using the downloader.
+        self._queue = RLock()  # Where single fetches from several threads wait their turn.
         self._watchers: Watchers | None = None
         self._written: set[str] = set()
         self._holders = 0
@@ -146,9 +150,17 @@ class Session:
 
             check_storable(request.context, request.priority)
 
-    def undisturbed(self) -> AbstractContextManager[object]:
-        """Held by a fetch in the user's loop, so that no commit falls in the middle of it."""
-        return self.state.lock if self.state else nullcontext()
+    @contextmanager
+    def undisturbed(self) -> Iterator[None]:
+        """Held by a single fetch, so that no other thread and no commit comes into the middle."""
+        with self._queue:
+            if not self.engine.acquire(blocking=False):  # A crawl might never let go.
+                raise RuntimeError("this spider is crawling in another thread: use add()")
+            try:
+                with self.state.lock if self.state else nullcontext():
+                    yield
+            finally:
+                self.engine.release()
 
     def start(self, fetch: Fetch) -> None:
         self.downloader.start(fetch.page.request)

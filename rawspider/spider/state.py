@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 from os.path import realpath
 from threading import RLock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from rawspider.frontier import Entry, StateError
 from rawspider.frontier.store import BEGUN, Facts, Tally, store_at
-from rawspider.output.continued import KeptSink, Mark, SharedSink
+from rawspider.output.continued import KeptSink, Mark, SharedSink, ViewSink
 from rawspider.output.records import format_for
 from rawspider.output.sink import Sink, Target
 from rawspider.spider.identity import Identity
@@ -105,14 +105,16 @@ class State:
         self.notices = []
         self._plans: dict[str, tuple[Any, int | None]] = {}
         for target, form in forms:
-            if isinstance(target, str) and (os.path.isfile(target) or not os.path.exists(target)):
+            if _is_file(target):
                 length = None if self.store.shared else self._length_of(target, form)
                 self._plans[target] = form, length
 
     def _length_of(self, path: str, form: Any) -> int | None:
         if not os.path.exists(path) or not os.path.getsize(path):
-            if (stored := self.facts.get(self._fact_for(path))) and Mark(*stored).length:
-                self.notices.append(f"{path} is gone or empty, so it gets only the pages to come")
+            stored = self.facts.get(self._fact_for(path))
+            if Mark(*stored).length if stored else BEGUN in self.facts:
+                what = "gone or empty" if stored else "new to this crawl"
+                self.notices.append(f"{path} is {what}, so it gets only the pages to come")
             return 0
         if not (stored := self.facts.get(self._fact_for(path))):
             if BEGUN not in self.facts:
@@ -135,12 +137,15 @@ class State:
             return Sink(target, binary)
         if target not in self._sinks:
             self._sinks[target] = (
-                SharedSink(target, lines=not binary)
+                SharedSink(target, self._plans[target][0])
                 if self.store.shared
                 else KeptSink(target, *self._plans[target])
             )
             self.commit({}, {})  # From here on, what follows the mark is ours to cut.
         return self._sinks[target]
+
+    def view_for(self, target: Target) -> Sink:
+        return ViewSink(target, BEGUN in self.facts) if _is_file(target) else Sink(target)
 
     def open_warc(self, target: Target) -> ContinuedWarc:
         from rawspider.output.continued_warc import ContinuedWarc
@@ -174,6 +179,11 @@ class State:
                 closing.callback(sink.release)
             if self.sound and self._used:
                 self.commit({}, {}, closed=True)
+
+
+def _is_file(target: object) -> TypeGuard[str]:
+    """Whether it is the path of a plain file, or of one to be made."""
+    return isinstance(target, str) and (os.path.isfile(target) or not os.path.exists(target))
 
 
 def seeds_in(term: Facts) -> str:

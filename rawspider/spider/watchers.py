@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rawspider.messages import WireEvent
 from rawspider.output import Output
-from rawspider.output.sink import Sink
+from rawspider.output.sink import Sink, Target
 from rawspider.spider.options import Options
 
 if TYPE_CHECKING:
@@ -31,11 +31,18 @@ class Watchers:
 
         self.outputs: list[Output] = []
         self._on_wire = options.on_wire
+        self._views: list[Sink] = []  # Of a stored crawl, until its first event.
         self._mask = None if options.keep_secrets else Mask(name for name, _ in options.headers)
 
         def add(output: Output) -> None:
             closing.callback(output.close)
             self.outputs.append(output)
+
+        def view(target: Target, otherwise: Callable[[Target], Sink] = Sink) -> Sink:
+            if state is None:
+                return otherwise(target)
+            self._views.append(sink := state.view_for(target))
+            return sink
 
         if options.verbose:
             from rawspider.output.verbose import Narrator
@@ -44,7 +51,7 @@ class Watchers:
         if options.trace:
             from rawspider.output.trace import Trace
 
-            add(Trace(sink_for(options.trace)))
+            add(Trace(view(options.trace, sink_for)))
         if options.warc and state:
             add(state.open_warc(options.warc))
         elif options.warc:
@@ -54,13 +61,15 @@ class Watchers:
         if options.har:
             from rawspider.output.har import Har
 
-            add(Har(Sink(options.har)))
+            add(Har(view(options.har)))
         if options.report:
             from rawspider.output.report import Report
 
-            add(Report(Sink(options.report), options.name))
+            add(Report(view(options.report), options.name))
 
     def tell(self, event: WireEvent) -> None:
+        while self._views:
+            self._views.pop().replace()
         for masked in self._mask.apply(event) if self._mask else (event,):
             for output in self.outputs:
                 output.wire(masked)

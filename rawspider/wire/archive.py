@@ -28,13 +28,14 @@ class Capture:
     """One attempt at a request."""
 
     __slots__ = (
-        "url", "date", "method", "body", "asked", "status", "sent", "blocks", "error", "notes",
-        "provisional",
+        "url", "date", "run", "method", "body", "asked", "status", "sent", "blocks", "error",
+        "notes", "provisional",
     )  # fmt: skip
 
-    def __init__(self, url: str, date: str) -> None:
+    def __init__(self, url: str, date: str, run: str = "") -> None:
         self.url = url
         self.date = date
+        self.run = run  # The `warcinfo` record that it comes under.
         self.method = "GET"  # Not every archive has request records.
         self.body = b""
         self.asked: frozenset[str] = frozenset()  # Which of `_QUALIFIERS` the request had.
@@ -60,6 +61,7 @@ class Archive:
                 self._captures.setdefault(key, []).append(capture)
         for captures in self._captures.values():
             captures[:] = [capture for capture in captures if not capture.provisional] or captures
+            captures[:] = _without_failed_runs(captures)
 
     def take(self, request: Request) -> Capture | None:
         """A request's attempts are given in the order they were made, and then the last again."""
@@ -100,7 +102,8 @@ class Archive:
             ids = [fields[n] for n in ("warc-record-id", "warc-concurrent-to") if n in fields]
             capture = next((by_id[name] for name in ids if name in by_id), None)
             if capture is None or capture.url != url:
-                captures.append(capture := Capture(url, fields.get("warc-date", "")))
+                date, run = fields.get("warc-date", ""), fields.get("warc-warcinfo-id", "")
+                captures.append(capture := Capture(url, date, run))
             by_id.update(dict.fromkeys(ids, capture))
             if kind == "request":
                 self._add_request(capture, record)
@@ -158,6 +161,14 @@ class Archive:
             return start[: repair.find_end(bytearray(start), 0) or 0]
         except FetchError:
             return b""
+
+
+def _without_failed_runs(captures: list[Capture]) -> list[Capture]:
+    """Where a run gave up on a request and a later run made it again, the later one counts."""
+    last = {capture.run: capture for capture in captures}
+    failed = {run for run, each in last.items() if each.error or (each.status or b"") >= b"400"}
+    failed.discard(captures[-1].run)
+    return [capture for capture in captures if capture.run not in failed]
 
 
 def _add_response(capture: Capture, record: Record) -> None:

@@ -34,6 +34,7 @@ class Connection:
         self.origin = origin
         self.reach = Reach.PUBLIC  # The class of the address at the far end.
         self.proxy_fields: list[tuple[str, str]] | None = None  # Set if a proxy reads our requests.
+        self.anonymous = False  # The client certificate was kept from its origin.
         self.is_open = False
         self.served = 0  # Whole replies so far.
         self.proven = False  # Its last reply was faultless HTTP/1.1, from the origin itself.

@@ -51,6 +51,7 @@ class Dial:
                 connection.reach = dns.reach_of(connection.tcp.address) or Reach.PUBLIC
             if url.scheme == "https":
                 await self._secure(url.hostname, url.port, request.trusted)
+                connection.anonymous = self._settings.has_certificate and not request.trusted
         except TimeoutError:
             raise FetchError("timeout", f"timed out after {limit:g} s {self._doing}") from None
         except OSError as error:

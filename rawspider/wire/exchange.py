@@ -66,7 +66,7 @@ class Exchange:
         loop, resolver, pool, settings, _ = self._network
         request, origin = self._request, self._request.url.origin
         give_up = inf
-        while self._stale or not (connection := pool.reuse(origin, request.reach)):
+        while self._stale or not (connection := pool.reuse(origin, request)):
             if not (connection := pool.new(origin)):
                 await pool.vacancy()
                 continue
@@ -129,7 +129,7 @@ class Exchange:
         return reply.why_close()
 
     def _found_stale(self) -> bool:
-        """Whether the server closed a kept connection as we used it (RFC 9112 section 9.3.1)."""
+        """Whether the server closed a kept connection as we used it (RFC 9112 section 9.5)."""
         connection, reply = self._connection, self._reply
         if connection and reply and connection.served and connection.ended_by:
             self._stale = not reply.received

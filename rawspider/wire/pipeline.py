@@ -173,7 +173,7 @@ class PipeliningDownloader(SocketDownloader):
         requests = [each for each in waiting[:share] if _can_share(first, each)]
         batch = None
         if len(requests) > 1 and requests[0] is first and self._pipelines.get(host):
-            connection = network.pool.reuse(first.url.origin, first.reach)
+            connection = network.pool.reuse(first.url.origin, first)
             if connection and connection.proven:
                 batch = Batch(network, connection, requests)
             elif connection:

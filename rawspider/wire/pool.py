@@ -9,7 +9,7 @@ from itertools import count
 from math import inf
 from time import monotonic
 
-from rawspider.messages import Reach, Report
+from rawspider.messages import Report, Request
 from rawspider.wire.connection import Connection
 from rawspider.wire.loop import Loop, Waiter
 from rawspider.wire.tcp import out_of_descriptors
@@ -51,13 +51,13 @@ class Pool:
         self._next_look = 0.0
         self._waiting: OrderedDict[Waiter, None] = OrderedDict()
 
-    def reuse(self, origin: str, reach: Reach) -> Connection | None:
-        """An idle connection that is still alive, and whose address the request may reach."""
+    def reuse(self, origin: str, request: Request) -> Connection | None:
+        """An idle connection that is still alive, and that the request might itself have opened."""
         # One question to the selector serves a whole burst of requests, and spares a read on each.
         if origin in self._idle_at and (now := monotonic()) > self._next_look:
             self._stirring, self._next_look = self._loop.ready(), now + BURST
         for connection in reversed(self._idle_at.get(origin, ())):
-            if connection.reach > reach:
+            if connection.reach > request.reach or (connection.anonymous and request.trusted):
                 continue
             suspect = connection.tcp.waiter in self._stirring or connection.stream.buffered
             if suspect and (trouble := connection.trouble_while_idle()):

@@ -33,13 +33,14 @@ class Settings:
         self.proxies = proxies
         self._trust = cacert, insecure
         self._identity = cert, key
+        self.has_certificate = cert is not None
         self._tls: dict[bool, TLSClient] = {}
         if cacert or cert:
             self.tls(trusted=True)  # A file that is no good is refused now, not in mid-crawl.
 
     def tls(self, trusted: bool) -> TLSClient:
         """The TLS client, made when first needed. Only a trusted origin learns who we are."""
-        identify = trusted and self._identity[0] is not None
+        identify = trusted and self.has_certificate
         if identify not in self._tls:
             from rawspider.wire.tls import TLSClient
 

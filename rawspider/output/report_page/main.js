@@ -63,7 +63,9 @@ function openTab(name) {
 
 function showSummary() {
   const { exchanges, elapsed, about } = crawl;
-  const title = about.name ?? crawl.pages[0]?.url ?? exchanges[0]?.url ?? "No request was made";
+  const [first] = crawl.pages;
+  const start = first?.depth ? new URL(first.url).origin : first?.url; // A resumed run has no seed.
+  const title = about.name ?? start ?? exchanges[0]?.url ?? "No request was made";
   document.title = `${printable(title)} · rawspider`;
   byId("title").textContent = printable(title);
   const when = exchanges.length ? ` · ${new Date(crawl.began).toISOString().slice(0, 19).replace("T", " ")} UTC` : "";
