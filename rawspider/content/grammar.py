@@ -143,8 +143,14 @@ def _shortcuts(notable: frozenset[str], styles: bool, robots: frozenset[str]) ->
 
     Each starts with a literal or a set, so `re` rules it out by looking at one byte.
     """
-    initials = {name[0] for name in notable | RAW_TEXT | CONTEXTS}
-    dull_initial = f"[{''.join(sorted(set('abcdefghijklmnopqrstuvwxyz') - initials))}]"
+
+    def dull(start: str) -> str:
+        """`start` and one more letter, with which no name that matters begins."""
+        names = [name for name in notable | RAW_TEXT | CONTEXTS if name.startswith(start)]
+        taken = {name.removeprefix(start)[:1] for name in names}
+        return f"{start}[{''.join(sorted(set('abcdefghijklmnopqrstuvwxyz') - taken))}]"
+
+    tidy_end = f"{_tidy_attributes(styles)}{GAP}>"
     dull_name = rf'name="(?!{one_of(robots)}"){_NAME}*+"'
     dull_attribute = rf"(?:content|property|itemprop|class|data-[-a-z]++)={_QUOTED}"
     return (
@@ -152,9 +158,10 @@ def _shortcuts(notable: frozenset[str], styles: bool, robots: frozenset[str]) ->
         rf"span class={_QUOTED}>[^<]*+</span>",
         rf"span class={_QUOTED}>",
         rf"div class={_QUOTED}>",
-        rf"{dull_initial}[^>]{{0,3}}+>",
-        rf"{dull_initial}[a-z0-9]*+(?: class={_QUOTED}>|{_tidy_attributes(styles)}{GAP}>)",
+        rf"{dull('')}[^>]{{0,3}}+>",
+        rf"{dull('')}[a-z0-9]*+(?: class={_QUOTED}>|{tidy_end})",
         r"[bip]>",
+        *(rf"{dull(initial)}[a-z0-9]*+(?:>|{tidy_end})" for initial in "bist"),  # br, img, td...
         r"/[a-z]++>",
         rf"meta(?:[{SPACE}]++(?:{dull_name}|{dull_attribute}))*+{GAP}>",
     )
