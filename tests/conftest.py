@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import ssl
 import subprocess
@@ -9,6 +10,14 @@ import trustme
 
 from tests.needs import ROOT
 from tests.server import Server
+
+
+@pytest.fixture(autouse=True, scope="session")
+def signals_arrive():
+    """`&` and `nohup` ignore these, and our children would too. A handler is not inherited."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
