@@ -120,6 +120,11 @@ class Response:
         return f"<Response {self.status} {self.url}>"
 
 
+def codings_of(response: Response) -> list[str]:
+    """Those that are on the body, in the order in which they were applied."""
+    return [*response.headers.tokens("content-encoding"), *response.transfer_codings]
+
+
 _MEDIA_TYPE = re.compile(r"(?:^|,)[ \t]*+([-+.\w]++/[-+.\w]++)((?:[^,\"]++|\"[^\"]*+\"?)*+)", re.A)
 _CHARSET = re.compile(r"charset[ \t]*+=[ \t\"']*+([^\s;\"']++)", re.I)
 
@@ -158,6 +163,12 @@ class End(NamedTuple):
     sent: bool = True  # False if the server cannot have seen the request.
     trailers: Sequence[tuple[str, str]] = ()
     pipelines: bool = False  # Whether the host may now be given several requests a connection.
+
+
+def note(notes: list[str], name: str) -> None:
+    """Name a departure once, however often a reply repeats it."""
+    if name not in notes:
+        notes.append(name)
 
 
 class WireEvent:

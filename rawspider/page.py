@@ -127,7 +127,7 @@ class Page:
 
     @cached_property
     def _kind(self) -> charset.Kind | None:
-        return kind_of(self.content_type, b"" if self.content_type else self.body[:512])
+        return kind_of(self.content_type, b"" if self.content_type else self.body)
 
     @cached_property
     def encoding(self) -> str:

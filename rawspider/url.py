@@ -24,6 +24,7 @@ from rawspider.percent import (
 __all__ = [
     "DEFAULT_PORTS",
     "URL",
+    "absolute",
     "authority_of",
     "directory_of",
     "encode_form",
@@ -80,6 +81,14 @@ def resolve(reference: str, base: str | None = None, encoding: str = "utf-8") ->
                 return f"{_root_of(base)}/{rest}"
             return _parse_root(f"{base.partition(':')[0]}:{start}") + rest
     return _parse(reference, base, encoding)
+
+
+def absolute(reference: str, base: str, encoding: str) -> str | None:
+    """What a link refers to, or None if that is not an http(s) URL."""
+    try:
+        return resolve(reference, base, encoding)
+    except InvalidURL:
+        return None
 
 
 @lru_cache(maxsize=1024)

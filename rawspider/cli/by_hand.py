@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rawspider import WireEvent
 from rawspider.cli.console import Arguments, UsageError, read_file, tell
 from rawspider.output import phrases
+from rawspider.output.terminal import counted
 from rawspider.wire.raw import split_requests
 
 # The file is the whole request, so these would be silently ignored.
@@ -57,7 +58,7 @@ def _hints(data: bytes) -> Iterator[str]:
         elif (length := typed.length) and not (
             len(typed.body.rstrip(b"\r\n")) <= length <= len(typed.body)
         ):
-            size = phrases.counted(len(typed.body), "byte")
+            size = counted(len(typed.body), "byte")
             yield f"request {number} says Content-Length: {length}, but its body is {size}"
 
 

@@ -6,8 +6,9 @@ from contextlib import closing
 
 from rawspider import InvalidURL, parse_url
 from rawspider.cli.console import Arguments, Failure, UsageError, read_file, spider_from, tell
-from rawspider.cli.progress import ProgressLine, closing_summary, plural
+from rawspider.cli.progress import ProgressLine, closing_summary
 from rawspider.output.sink import Sink
+from rawspider.output.terminal import counted
 
 _FILE_WITH_SPACES = r"(?!.* (?:https?://|#)).*\.\w{2,5}"
 
@@ -100,9 +101,9 @@ def crawl(seeds: list[str], options: Arguments) -> int:
     if not quiet:
         print(closing_summary(summary, list_all), file=sys.stderr)
     if dropped := summary.skips["queue_full"]:
-        tell(f"--max-queue was reached: {plural(dropped, 'URL')} found no room")
+        tell(f"--max-queue was reached: {counted(dropped, 'URL')} found no room")
     if fail and summary.broken_count:
         if quiet:
-            tell(plural(summary.broken_count, "broken link"))
+            tell(counted(summary.broken_count, "broken link"))
         return 1
     return 0

@@ -6,17 +6,13 @@ from collections import Counter
 from typing import TextIO
 
 from rawspider import Summary
-from rawspider.output.terminal import Paint, human_size, printable
+from rawspider.output.terminal import Paint, counted, human_size, printable
 
 LISTED = 20  # Broken links, unless finding them was the purpose of the crawl.
 _HINTS = {
     "logout": "logout links were not followed, so that the session would last",
     "trap": "paths that repeat themselves were cut off (see --max-repeats)",
 }
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _rate(summary: Summary) -> str:
@@ -33,7 +29,7 @@ class ProgressLine:
     def show(self, summary: Summary) -> None:
         minutes, seconds = divmod(int(summary.elapsed), 60)
         line = (
-            f"{minutes}:{seconds:02}  {plural(summary.pages, 'page')}, {summary.queued:,} to go, "
+            f"{minutes}:{seconds:02}  {counted(summary.pages, 'page')}, {summary.queued:,} to go, "
             f"{summary.broken_count:,} broken, {human_size(summary.size)}  ({_rate(summary)})"
         )
         width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
@@ -49,9 +45,9 @@ class ProgressLine:
 def closing_summary(summary: Summary, list_all: bool, stream: TextIO | None = None) -> str:
     paint = Paint((stream or sys.stderr).isatty())
     totals = (
-        f"{plural(summary.pages, 'page')}, {human_size(summary.size)} in {summary.elapsed:.2f} s"
+        f"{counted(summary.pages, 'page')}, {human_size(summary.size)} in {summary.elapsed:.2f} s"
     )
-    over = plural(summary.connections, "connection")
+    over = counted(summary.connections, "connection")
     lines = ["", f"{paint(totals, 'bold')} ({_rate(summary)}) over {over}"]
 
     def row(title: str, text: str) -> None:
@@ -61,12 +57,12 @@ def closing_summary(summary: Summary, list_all: bool, stream: TextIO | None = No
     def tally(counter: Counter[str]) -> str:
         return ", ".join(f"{count:,} {name}" for name, count in counter.most_common())
 
-    row("resumed", f"after {plural(summary.earlier_pages, 'page')}" if summary.resumed else "")
+    row("resumed", f"after {counted(summary.earlier_pages, 'page')}" if summary.resumed else "")
     row("status", ", ".join(f"{n:,} x {status}" for status, n in sorted(summary.statuses.items())))
     row("errors", tally(summary.errors))
     row("retries", f"{summary.retries:,}" if summary.retries else "")
     row("notes", tally(summary.notes))
-    row("saved", plural(summary.saved, "file") if summary.saved else "")
+    row("saved", counted(summary.saved, "file") if summary.saved else "")
     row("skipped", tally(summary.skips))
     for reason, hint in _HINTS.items():
         row("", hint if summary.skips[reason] else "")
@@ -74,10 +70,10 @@ def closing_summary(summary: Summary, list_all: bool, stream: TextIO | None = No
         row("", "a server may be limiting the rate: try --delay")
     if summary.stopped_by:
         limit = "--" + summary.stopped_by.replace("_", "-")
-        row("stopped", f"at {limit}, with {plural(summary.queued, 'URL')} to go")
+        row("stopped", f"at {limit}, with {counted(summary.queued, 'URL')} to go")
 
     if summary.broken_count:
-        lines += ["", paint(plural(summary.broken_count, "broken link"), "red")]
+        lines += ["", paint(counted(summary.broken_count, "broken link"), "red")]
         listed = summary.broken if list_all else summary.broken[:LISTED]
         for url, referrer, cause in listed:
             lines.append(f"  {printable(url)}  {paint(printable(cause), 'red')}")

@@ -4,8 +4,8 @@ import sys
 
 from rawspider import status
 from rawspider.cli.console import Arguments, UsageError
-from rawspider.cli.progress import closing_summary, plural
-from rawspider.output.terminal import printable
+from rawspider.cli.progress import closing_summary
+from rawspider.output.terminal import counted, printable
 
 
 def run(options: Arguments) -> int:
@@ -16,8 +16,8 @@ def run(options: Arguments) -> int:
     if finished and not workers:
         standing = "finished"
     else:
-        running = f"running, with {plural(workers, 'worker')}" if workers else "stopped"
-        standing = f"{running}; {plural(summary.queued, 'URL')} to go"
+        running = f"running, with {counted(workers, 'worker')}" if workers else "stopped"
+        standing = f"{running}; {counted(summary.queued, 'URL')} to go"
     print(f"The crawl of {printable(seeds)} is {standing}.")
     print(closing_summary(summary, options.get("all", False), sys.stdout))
     return 0

@@ -6,6 +6,7 @@ from itertools import islice
 
 from rawspider.content.formats import PIECE, Brotli, Corrupt, Deflate, Gzip, Stream, Zlib, Zstd
 from rawspider.errors import FetchError
+from rawspider.messages import note
 
 MAX_CODINGS = 5  # As in curl. Each one costs a window of memory and multiplies a bomb.
 
@@ -55,7 +56,7 @@ class Decompressor:
             if coding in _FORMATS:
                 self._layers.append(_Layer(coding, notes))
             elif coding not in ("identity", ""):
-                _note(notes, "unknown_coding")
+                note(notes, "unknown_coding")
 
     def feed(self, data: bytes | bytearray) -> Iterator[bytes]:
         if data and len(self._layers) > MAX_CODINGS:
@@ -144,10 +145,10 @@ class _Layer:
                 self._format = Deflate
         if _looks_plain(sample) and not _decodes(self._format(), sample):
             self._plain = True
-            _note(self._notes, "coding_not_applied")
+            note(self._notes, "coding_not_applied")
             return
         if self._format is not labelled:
-            _note(self._notes, "raw_deflate" if self._format is Deflate else "wrong_coding")
+            note(self._notes, "raw_deflate" if self._format is Deflate else "wrong_coding")
         self._open()
 
     def _begin_another(self, data: bytes) -> None:
@@ -158,7 +159,7 @@ class _Layer:
             self._open()
         else:
             self._junk = True
-            _note(self._notes, "junk_after_coding")
+            note(self._notes, "junk_after_coding")
 
     def _open(self) -> None:
         self._streams += 1
@@ -225,8 +226,3 @@ def _decodes(stream: Stream, sample: bytes) -> bool:
     if stream.rest is not None:
         return not stream.rest
     return len(sample) == _SAMPLE or not sample.isascii()
-
-
-def _note(notes: list[str], name: str) -> None:
-    if name not in notes:
-        notes.append(name)

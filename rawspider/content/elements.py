@@ -9,9 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from html.parser import HTMLParser
 
-from rawspider.errors import InvalidURL
-from rawspider.url import resolve
-
 
 def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -148,11 +145,3 @@ class ElementReader(HTMLParser):
             tag = self._open.pop()
             self._ended_forms.discard(self._depths[tag].pop())
             self.closed(tag)
-
-
-def absolute(reference: str, base: str, encoding: str) -> str | None:
-    """What an attribute refers to, or None if that is not an http(s) URL."""
-    try:
-        return resolve(reference, base, encoding)
-    except InvalidURL:
-        return None

@@ -7,10 +7,9 @@ import webencodings
 
 from rawspider.bodies import File, Files
 from rawspider.content.controls import Control, ControlReader, FormElement
-from rawspider.content.elements import absolute
 from rawspider.errors import InvalidURL
 from rawspider.messages import Request
-from rawspider.url import encode_form, encode_text, origin_of, resolve
+from rawspider.url import absolute, encode_form, encode_text, origin_of, resolve
 
 type Value = str | int | float | bool | list[str] | tuple[str, ...] | None
 

@@ -7,8 +7,7 @@ from functools import lru_cache
 from rawspider.content import charset, css, grammar, html, tags
 from rawspider.content.attributes import Attributes, simplify, unescape, without_fragment
 from rawspider.content.charset import Kind
-from rawspider.errors import InvalidURL
-from rawspider.url import resolve
+from rawspider.url import absolute
 
 # A body is scanned in windows of this size, however it arrives, so most pages take one scan.
 # A larger window would cost more at each notable tag, where the fast lane copies what is left.
@@ -18,6 +17,7 @@ _MAX_LANE = 4 * WINDOW
 
 XHTML = "application/xhtml+xml"
 _KINDS: dict[str, Kind] = {"text/html": "html", XHTML: "html", "text/css": "css"}
+SNIFFED = 512  # Bytes that decide whether a body with no Content-Type is HTML.
 # MIME Sniffing Standard §7.1.
 _HTML_START = (
     r"(?:\xef\xbb\xbf)?\s*+<(?i:!doctype html|html|head|script|iframe|h1|div|font|table|a|style"
@@ -33,7 +33,7 @@ def kind_of(media_type: str | None, start: bytes) -> Kind | None:
     """Which tokenizer a body needs, if any. Its `start` matters only when it has no type."""
     if media_type:
         return _KINDS.get(media_type.lower())
-    return "html" if grammar.compiled(_HTML_START).match(start) else None
+    return "html" if grammar.compiled(_HTML_START).match(start, 0, SNIFFED) else None
 
 
 class Found:
@@ -71,10 +71,7 @@ class Found:
 
     def resolve(self, raw: bytes, base: str) -> str | None:
         """The http(s) URL that a raw reference stands for, if any."""
-        try:
-            return resolve(self.text(raw), base, self.encoding)
-        except InvalidURL:
-            return None
+        return absolute(self.text(raw), base, self.encoding)
 
     def urls(self, url: str, assets: bool = False) -> list[str]:
         """The http(s) URLs that the document at `url` links to, once each."""

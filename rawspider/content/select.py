@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from rawspider.content.elements import absolute, names
+from rawspider.content.elements import names
 from rawspider.content.visible import visible_text
+from rawspider.url import absolute
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode

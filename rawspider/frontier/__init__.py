@@ -1,5 +1,6 @@
 """The frontier: which requests are still to be made, and which have been seen."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -76,6 +77,18 @@ class Counts(NamedTuple):
     taken: int
     done: int  # Finished with a visit.
     level: int  # The lowest that has an entry queued or taken; 0 if there is none.
+
+
+class Unfinished(Counter[int]):
+    """How many entries are queued or taken, by level. A level with none is left out."""
+
+    def leave(self, level: int) -> None:
+        self[level] -= 1
+        if not self[level]:
+            del self[level]
+
+    def counts(self, taken: int, done: int) -> Counts:
+        return Counts(self.total() - taken, taken, done, min(self, default=0))
 
 
 class StateError(Exception):

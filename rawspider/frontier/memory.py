@@ -1,12 +1,12 @@
 """The frontier that lives in memory: first in, first out within a level and a priority."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from heapq import heappop, heappush
 from itertools import batched
 from typing import Any
 
-from rawspider.frontier import Counts, Entry, Visit
+from rawspider.frontier import Counts, Entry, Unfinished, Visit
 from rawspider.url import authority_of
 
 _GONE = -1  # In the seen set, in place of the level at which an identity is queued.
@@ -31,8 +31,8 @@ class MemoryFrontier:
         self._seen: dict[str, int] = {}
         self._hosts: dict[str, _Host] = {}
         self._news: dict[str, None] = {}
-        self._unfinished: Counter[int] = Counter()  # By level.
-        self._queued = self._taken = self._done = 0
+        self._unfinished = Unfinished()
+        self._taken = self._done = 0
 
     def __contains__(self, identity: str) -> bool:
         return identity in self._seen
@@ -56,14 +56,12 @@ class MemoryFrontier:
                 if queued_at <= entry.level:
                     return
                 # The old entry stays in its line, where `take` will pass over it.
-                self._queued -= 1
-                self._leave(queued_at)
+                self._unfinished.leave(queued_at)
             self._seen[identity] = entry.level
         line, rest = self._line_for(entry), entry[1:]
         if line and entry.detail is line[-1][-1] and rest == line[-1]:
             rest = line[-1]
         line += entry.url, rest
-        self._queued += 1
         self._unfinished[entry.level] += 1
 
     def _line_for(self, entry: Entry) -> _Line:
@@ -93,7 +91,6 @@ class MemoryFrontier:
                 if self._seen[identity := entry.identity] != entry.level:
                     continue
                 self._seen[identity] = _GONE
-            self._queued -= 1
             self._taken += 1
             return entry
         return None
@@ -101,19 +98,13 @@ class MemoryFrontier:
     def finish(self, entry: Entry, visit: Visit | None) -> None:
         self._taken -= 1
         self._done += visit is not None
-        self._leave(entry.level)
+        self._unfinished.leave(entry.level)
 
     def release(self, entry: Entry) -> None:
         if not entry.repeats:
             self._seen[entry.identity] = entry.level
         self._line_for(entry).extendleft((entry[1:], entry.url))
         self._taken -= 1
-        self._queued += 1
-
-    def _leave(self, level: int) -> None:
-        self._unfinished[level] -= 1
-        if not self._unfinished[level]:
-            del self._unfinished[level]
 
     def counts(self) -> Counts:
-        return Counts(self._queued, self._taken, self._done, min(self._unfinished, default=0))
+        return self._unfinished.counts(self._taken, self._done)

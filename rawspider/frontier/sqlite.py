@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from rawspider.frontier import Counts, Entry, Visit
+from rawspider.frontier import Counts, Entry, Unfinished, Visit
 from rawspider.frontier.database import Database
 from rawspider.frontier.store import (
     Facts,
@@ -53,8 +53,7 @@ class SQLiteFrontier:
             hosts = run("SELECT DISTINCT host FROM queue WHERE NOT taken")
             levels = run("SELECT level, count(*) FROM queue WHERE NOT taken GROUP BY level")
             self._hosts: dict[str, None] = dict.fromkeys(host for (host,) in hosts)
-            self._unfinished: Counter[int] = Counter(dict(levels))
-            self._queued = self._unfinished.total()
+            self._unfinished = Unfinished(dict(levels))
             self._taken: dict[int, tuple[int, Entry]] = {}  # Rows, by the `id` of their entries.
             self._totals: Counter[str] = Counter(dict(run("SELECT * FROM totals")))
             self._recent = Recent(complete=not run("SELECT 1 FROM seen LIMIT 1"))
@@ -103,8 +102,7 @@ class SQLiteFrontier:
         if not (dropped := self._run(_DROP_IF_HIGHER, (identity, level))):
             return False
         self._run("UPDATE seen SET entry = ? WHERE identity = ?", (row, identity))
-        self._queued -= 1
-        self._leave(dropped[0][0])
+        self._unfinished.leave(dropped[0][0])
         return True
 
     def _insert(self, row: int, entry: Entry) -> None:
@@ -112,7 +110,6 @@ class SQLiteFrontier:
         values = row, host, *entry[:-1], dump_detail(entry.detail)
         self._run("INSERT INTO queue VALUES (?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?)", values)
         self._hosts[host] = None
-        self._queued += 1
         self._unfinished[entry.level] += 1
 
     def hosts(self) -> list[str]:
@@ -126,13 +123,12 @@ class SQLiteFrontier:
         entry = Entry._make([*fields, self._decode(load_detail, detail)])
         self._run("UPDATE queue SET taken = 1 WHERE id = ?", [row])
         self._taken[id(entry)] = row, entry
-        self._queued -= 1
         return entry
 
     def finish(self, entry: Entry, visit: Visit | None) -> None:
         row, _ = self._taken.pop(id(entry))
         self._run("DELETE FROM queue WHERE id = ?", [row])
-        self._leave(entry.level)
+        self._unfinished.leave(entry.level)
         if visit:
             values = row, *visit[:-1], visit.message and storable(visit.message)
             self._run("INSERT INTO visits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
@@ -142,16 +138,9 @@ class SQLiteFrontier:
         row, _ = self._taken.pop(id(entry))
         self._run("UPDATE queue SET taken = 0 WHERE id = ?", [row])
         self._hosts[authority_of(entry.url)] = None
-        self._queued += 1
-
-    def _leave(self, level: int) -> None:
-        self._unfinished[level] -= 1
-        if not self._unfinished[level]:
-            del self._unfinished[level]
 
     def counts(self) -> Counts:
-        level = min(self._unfinished, default=0)
-        return Counts(self._queued, len(self._taken), self._totals["done"], level)
+        return self._unfinished.counts(len(self._taken), self._totals["done"])
 
     # The store
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from rawspider.content.decompress import Decompressor
 from rawspider.errors import FetchError
-from rawspider.messages import Request, Response, Timings, WireEvent
+from rawspider.messages import Request, Response, Timings, WireEvent, codings_of
 from rawspider.output import Output
 from rawspider.output.sink import Sink, naming
 from rawspider.page import Page
@@ -139,10 +139,6 @@ class Exchange:
 
     def close(self) -> None:
         self._body.close()
-
-
-def codings_of(response: Response) -> list[str]:
-    return [*response.headers.tokens("content-encoding"), *response.transfer_codings]
 
 
 def decoded(response: Response, body: Iterator[bytes], notes: list[str]) -> Iterator[bytes]:

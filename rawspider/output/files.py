@@ -206,7 +206,7 @@ class Draft:
         url, field = str(self._response.url), self._response.headers.get
         content_type = field("content-type")
         media_type = parse_content_type(content_type or "")[0]
-        if media_type is None and kind_of(None, self._beginning()[:512]):
+        if media_type is None and kind_of(None, self._beginning()):
             content_type = media_type = "text/html"
         validators = field("etag"), field("last-modified")
         file = name_for(url, media_type)

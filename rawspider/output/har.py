@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from rawspider.errors import FetchError
-from rawspider.messages import Response
-from rawspider.output.exchanges import Exchange, ExchangeOutput, codings_of, decoded, timestamp
+from rawspider.messages import Response, codings_of
+from rawspider.output.exchanges import Exchange, ExchangeOutput, decoded, timestamp
 from rawspider.output.sink import Sink
 from rawspider.policy.cookies import pair_of
 from rawspider.policy.redirect import location_of

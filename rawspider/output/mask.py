@@ -7,7 +7,6 @@ from rawspider.messages import WireEvent
 from rawspider.output.trailers import TrailerFinder
 from rawspider.policy.credentials import is_harmless
 
-# These say how to carry a message, never who sends it, even when the user gives them.
 _SECRET_LOOKING = re.compile(
     rb"(?i)auth(?!or\b)|cookie|token|secret|passw|session|credential|signature|[cx]srf|jwt|key$"
 )

@@ -4,15 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rawspider.notes import NOTES
+from rawspider.output.terminal import counted
 
 type Details = Mapping[str, Any]
 
 STRAY_SHOWN = 200  # Bytes: enough to recognise a stray reply, or the tail of a miscounted body.
 _SOURCES = {"pinned": "as --resolve says", "cache": "remembered", "lookup": "looked up"}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

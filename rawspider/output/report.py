@@ -6,9 +6,9 @@ from hashlib import sha256
 from importlib.resources import files
 from typing import Any
 
-from rawspider.messages import WireEvent
+from rawspider.messages import WireEvent, codings_of
 from rawspider.notes import NOTES
-from rawspider.output.exchanges import Exchange, ExchangeOutput, codings_of, decoded
+from rawspider.output.exchanges import Exchange, ExchangeOutput, decoded
 from rawspider.output.sink import Sink
 from rawspider.page import Page, Skipped
 from rawspider.version import __version__

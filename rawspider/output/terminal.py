@@ -29,6 +29,10 @@ class Paint:
         return f"\x1b[{_CODES[colour]}m{text}\x1b[0m" if self.enabled else text
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def human_size(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if size < 999.5 or unit == "GB":

@@ -3,11 +3,10 @@
 A line starts with its connection and a mark: `>` sent, `<` received, `*` explained, `!` amiss.
 """
 
-from rawspider.messages import Request, WireEvent
+from rawspider.messages import Request, WireEvent, codings_of
 from rawspider.output import Output, phrases
-from rawspider.output.phrases import counted
 from rawspider.output.sink import Sink
-from rawspider.output.terminal import Paint, printable
+from rawspider.output.terminal import Paint, counted, printable
 from rawspider.output.trailers import TrailerFinder
 from rawspider.page import Page
 
@@ -92,8 +91,7 @@ class Narrator(Output):
         """Add what happened above the wire. Other lines may have come between, so name the URL."""
         story = self._ended.pop(page.request, None) or _Story()
         self._turn_to(page.connection)
-        codings = [*page.headers.tokens("content-encoding")]
-        codings += page.response.transfer_codings if page.response else ()
+        codings = codings_of(page.response) if page.response else []
         if codings and page.size:
             sizes = f"{counted(story.body, 'byte')} of {', '.join(codings)} to {page.size:,}"
             self._explain(f"decoded {sizes}: {page.url}")

@@ -9,6 +9,7 @@ from rawspider.url import URL, origin_of, percent_decode
 
 type Field = tuple[str, str]
 
+# These say how to carry a message, never who sends it, even when the user gives them.
 _HARMLESS_FAMILIES = (
     "user-agent",
     "accept",

@@ -5,7 +5,7 @@ from math import inf
 
 from rawspider.content.decompress import Decompressor
 from rawspider.errors import FetchError
-from rawspider.messages import Response
+from rawspider.messages import Response, codings_of
 from rawspider.page import MAX_IN_MEMORY
 from rawspider.spider.options import Options
 
@@ -35,7 +35,7 @@ class Body:
         self.consumers: list[Consumer] = []
         self.size = 0
         self._limit = limit
-        codings = [*response.headers.tokens("content-encoding"), *response.transfer_codings]
+        codings = codings_of(response)
         self._decompressor = Decompressor(codings, notes) if codings else None
 
     def refuse_if_announced_too_large(self, response: Response) -> None:

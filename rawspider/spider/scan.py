@@ -2,14 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from rawspider.content.links import XHTML, LinkFinder, kind_of
+from rawspider.content.links import SNIFFED, XHTML, LinkFinder, kind_of
 from rawspider.page import Page
 from rawspider.spider.options import Options
 
 if TYPE_CHECKING:
     from rawspider.content.sitemap import Sitemap
-
-SNIFFED = 512  # Bytes that decide whether a body with no Content-Type is HTML.
 
 
 def scan_for(page: Page, options: Options, agent: str) -> LinkScan | SitemapScan | None:
@@ -36,7 +34,7 @@ class LinkScan:
     def begin(self) -> bool:
         """Choose a tokenizer. False if the body needs none."""
         page, options = self._page, self._options
-        kind = kind_of(page.content_type, self._start[:SNIFFED])
+        kind = kind_of(page.content_type, self._start)
         if kind != "html" and not (kind == "css" and (options.assets or options.check)):
             return False
         self._finder = LinkFinder(

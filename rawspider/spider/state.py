@@ -77,7 +77,7 @@ class State:
             raise self.refusal(str(error)) from None
 
     def _sort(self, news: Facts) -> Facts:
-        """Keep the crawl's own facts. Returns the rest."""
+        """Keep the crawl's own facts. Returns all the news."""
         recalled = ("cookie ", "origin ", "scope ")
         self.facts |= {name: news[name] for name in news if not name.startswith(recalled)}
         return news

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from rawspider.errors import FetchError
+from rawspider.messages import note
 from rawspider.wire import repair
 
 MAX_LINE = 16 * 1024  # A size line, extensions and all. Chromium's limit too.
@@ -54,7 +55,7 @@ class ChunkRepair:
                 line = bytes(self._line)
                 self._line.clear()
                 if not line.endswith(b"\r\n") or line.count(b"\r") > 1:
-                    repair.note(self._notes, "malformed_chunk")
+                    note(self._notes, "malformed_chunk")
                 if mended := self._expect(line):
                     yield mended
         self.surplus = data[at:]
@@ -64,7 +65,7 @@ class ChunkRepair:
             raise FetchError("protocol", f"a chunk size cannot be read: {repr(line[:40])[1:]}")
         digits, spaces, extension = match.groups()
         if spaces and not extension:
-            repair.note(self._notes, "malformed_chunk")
+            note(self._notes, "malformed_chunk")
         size = self._remaining = int(digits or b"0", 16)
         self._expect = self._end_of_data if size else self._trailer
         self._on_chunk(size)

@@ -6,7 +6,7 @@ from time import monotonic, time
 from typing import Any, Protocol
 
 from rawspider.errors import FetchError
-from rawspider.messages import Reach, Report, Request, WireEvent
+from rawspider.messages import Reach, Report, Request, Timings, WireEvent
 from rawspider.wire.loop import Loop
 from rawspider.wire.tcp import TCPStream
 
@@ -62,6 +62,18 @@ class Connection:
         told = WireEvent(time(), self.number, event, self.request, data, **details)
         self.listener((None, told))
         return told
+
+    def tell_of_end(
+        self, error: FetchError | None, received: int, body: int, timings: Timings, again: bool
+    ) -> None:
+        self.tell(
+            "end",
+            error=error and {"kind": error.kind, "message": error.message},
+            received=received,
+            body=body,
+            timings=timings._asdict(),
+            again=again,
+        )
 
     def send(self, data: bytes, part: str) -> None:
         if self.listener:

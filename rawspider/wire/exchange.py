@@ -103,8 +103,7 @@ class Exchange:
         try:
             response = await reply.read_head()
             if connection.listener:
-                framing, length = reply.framing, reply.length if reply.framing == "length" else None
-                connection.tell("head", status=response.status, framing=framing, length=length)
+                reply.tell_of_head(response)
             report((self._request, response))
             await reply.read_body(report)
         except OSError as error:
@@ -148,14 +147,8 @@ class Exchange:
         if connection and connection.listener:
             for name in reply.notes if reply else ():
                 connection.tell("note", name=name)
-            connection.tell(
-                "end",
-                error=error and {"kind": error.kind, "message": error.message},
-                received=reply.received if reply else 0,
-                body=reply.size if reply else 0,
-                timings=timings._asdict(),
-                again=again,
-            )
+            received, body = (reply.received, reply.size) if reply else (0, 0)
+            connection.tell_of_end(error, received, body, timings, again)
         if again:
             return
 

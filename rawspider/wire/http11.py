@@ -8,7 +8,7 @@ import h11
 
 from rawspider.errors import FetchError
 from rawspider.headers import Headers
-from rawspider.messages import Report, Request, Response
+from rawspider.messages import Report, Request, Response, note
 from rawspider.wire import repair
 from rawspider.wire.chunks import ChunkRepair
 from rawspider.wire.connection import Connection
@@ -117,6 +117,10 @@ class Reply:
         else:
             self.framing = "chunked" if "transfer-encoding" in response.headers else "close"
 
+    def tell_of_head(self, response: Response) -> None:
+        length = self.length if self.framing == "length" else None
+        self._connection.tell("head", status=response.status, framing=self.framing, length=length)
+
     async def read_body(self, report: Callable[[Report], None]) -> None:
         connection, parser = self._connection, self._parser
         chunks = None
@@ -151,7 +155,7 @@ class Reply:
         if self.framing != "close":
             raise FetchError("truncated", f"the server closed the connection {self.progress()}")
         if not connection.stream.ended_cleanly:
-            repair.note(self.notes, "unconfirmed_end")
+            note(self.notes, "unconfirmed_end")
 
     def _next_event(self) -> object:
         try:

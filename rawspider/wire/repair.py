@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rawspider.errors import FetchError
 from rawspider.headers import TOKEN
+from rawspider.messages import note
 
 MAX_HEAD = 256 * 1024  # Chromium's limit too.
 
@@ -49,11 +50,6 @@ type Field = tuple[bytes, bytes]
 class Repaired(NamedTuple):
     head: bytes
     transfer_codings: list[str]
-
-
-def note(notes: list[str], name: str) -> None:
-    if name not in notes:
-        notes.append(name)
 
 
 def _refuse(problem: str, text: bytes | bytearray) -> FetchError:

@@ -9,6 +9,7 @@ from rawspider.errors import FetchError
 from rawspider.headers import Headers
 from rawspider.messages import End, Report, Request, Response, Timings
 from rawspider.wire.archive import Archive, Capture
+from rawspider.wire.downloader import cancellation
 from rawspider.wire.http11 import Reply
 from rawspider.wire.request import head_of
 from rawspider.wire.stored import StoredConnection, pause
@@ -67,14 +68,7 @@ class ReplayDownloader:
         timings = Timings(first_byte=first_byte, total=monotonic() - began)
         for name in notes:
             connection.tell("note", name=name)
-        connection.tell(
-            "end",
-            error=error and {"kind": error.kind, "message": error.message},
-            received=connection.received,
-            body=reply.size,
-            timings=timings._asdict(),
-            again=False,
-        )
+        connection.tell_of_end(error, connection.received, reply.size, timings, again=False)
         number = connection.number if capture.sent else None
         end = End(
             error, notes, timings, number, 0, connection.received, capture.sent, reply.trailers
@@ -92,8 +86,7 @@ class ReplayDownloader:
                 connection.send(request.body, "body")
             self._served += 1
         response = await reply.read_head()
-        length = reply.length if reply.framing == "length" else None
-        connection.tell("head", status=response.status, framing=reply.framing, length=length)
+        reply.tell_of_head(response)
         self._reports.append((request, response))
         await reply.read_body(self._reports.append)
 
@@ -110,7 +103,7 @@ class ReplayDownloader:
 
     def cancel(self, request: Request) -> None:
         if request in self._tasks:
-            self._step(request, FetchError("cancelled", "we did not want the rest"))
+            self._step(request, cancellation())
 
     def wake(self) -> None:
         self._bell.set()
